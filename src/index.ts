@@ -17,8 +17,8 @@ export {
 export type { RetryOptions } from "./core/retry.js";
 export type { AuditView } from "./ops/audit.js";
 export type { BulkResult } from "./ops/bulk.js";
-export type { BuildView, FleetView, NewRunsView, RouteView } from "./ops/fleet.js";
-export type { BuildsView, HistoryView } from "./ops/inspect.js";
+export type { BuildsView, BuildView, FleetView, NewRunsView, RouteView } from "./ops/fleet.js";
+export type { HistoryView } from "./ops/history.js";
 export type { Ops, RequeueOptions, Selection } from "./ops/ops.js";
 export type { CheckResult, MoveResult } from "./ops/replay.js";
 export type { Retirement } from "./ops/retire.js";

@@ -1,11 +1,9 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { hasCode, toFailure } from "../core/errors.js";
-import { addLookCommands } from "./commands/look.js";
-import { addProcessCommands } from "./commands/processes.js";
-import { addRolloutCommands } from "./commands/rollout.js";
-import { addRunCommands } from "./commands/runs.js";
-import { addSettings } from "./session.js";
+import { addCommands } from "./commands.js";
+import { addProcessCommands } from "./processes.js";
+import { addSettings } from "./settings.js";
 import { printJson, tell } from "./terminal.js";
 
 const { version } = createRequire(import.meta.url)("../../package.json");
@@ -49,9 +47,7 @@ function createProgram(): Command {
     .exitOverride();
   addSettings(program);
   addProcessCommands(program.commandsGroup("Processes:"));
-  addRunCommands(program.commandsGroup("Runs and tasks:"));
-  addLookCommands(program.commandsGroup("Looking:"));
-  addRolloutCommands(program.commandsGroup("Rollouts:"));
+  addCommands(program);
   return program;
 }
 

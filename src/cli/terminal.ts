@@ -1,6 +1,6 @@
 // Everything that the command writes goes through here, so no user's text reaches a terminal raw.
 import { printable } from "../core/names.js";
-import { toWire } from "../ops/views.js";
+import { toWire } from "../ops/spelling.js";
 
 const { stdout, stderr } = process;
 const CLEAR_LINE = "\r\x1b[K";

@@ -1,15 +1,10 @@
-import { invalid, printable, quote } from "../core/names.js";
+import { invalid, printable } from "../core/names.js";
+import { fieldName } from "../ops/fields.js";
 
 export const JSON_DEPTH = 128;
 
 /** Strings, numbers and punctuation. A string needs no closing quote, which keeps the search linear in broken text. */
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*|[{}[\],]/g;
-
-/** A place in a document, as in `input.items[2].id`. */
-export function fieldName(path: readonly PropertyKey[]): string {
-  const steps = path.map((key, at) => (typeof key === "number" ? `[${key}]` : `${at > 0 ? "." : ""}${String(key)}`));
-  return quote(steps.join(""));
-}
 
 /** `JSON.parse` for text from outside. It refuses what would not come back as it was sent. */
 export function parseJson(what: string, text: string): unknown {

@@ -2,7 +2,7 @@ import Fastify, { type FastifyInstance } from "fastify";
 import type { App } from "../app/app.js";
 import { checkHealth, checkReadiness, type Role } from "../ops/health.js";
 import { METRICS_CONTENT_TYPE, Metrics } from "../ops/metrics.js";
-import { toWire } from "../ops/views.js";
+import { toWire } from "../ops/spelling.js";
 import { listen, listenHost } from "./listen.js";
 
 /** `/api/health` names hosts and remedies, so the server keeps it behind the operator's token. The others need none. */

@@ -1,16 +1,38 @@
 import { createRequire } from "node:module";
 import { z } from "zod";
+import { Health } from "../ops/health.js";
+import { VIEWS } from "../ops/schema.js";
+import { snakeCase } from "../ops/spelling.js";
 import { roleOf } from "./access.js";
 import { type Reason, STATUSES } from "./refusals.js";
-import { REPLIES } from "./replies.js";
 import type { Route } from "./route.js";
+import { STREAM_TYPE } from "./stream.js";
 
 const ANY_ROUTE: Reason[] = ["invalid_argument", "unauthorized", "forbidden", "unavailable"];
 const ANY_BODY: Reason[] = ["payload_too_large", "unsupported_media_type"];
 
 const uri = (name: string): string => `#/components/schemas/${name}`;
 const json = (schema: object): object => ({ content: { "application/json": { schema } } });
-const reply = (description: string, name: string): object => ({ description, ...json({ $ref: uri(name) }) });
+
+const STREAM = {
+  [STREAM_TYPE]: { schema: { description: "On request: lines of call, progress and remarks, then answer or error." } },
+};
+
+function reply(description: string, view: z.ZodType, other?: object | false): object {
+  return {
+    description,
+    content: { "application/json": { schema: { $ref: uri(`${VIEWS.get(view)?.id}`) } }, ...other },
+  };
+}
+
+/** Does to a view's schema what `toWire` does to the view. */
+function onTheWire({ zodSchema, jsonSchema }: { zodSchema: unknown; jsonSchema: z.core.JSONSchema.BaseSchema }): void {
+  if (zodSchema instanceof z.ZodDate) Object.assign(jsonSchema, { type: "string", format: "date-time" });
+  const { properties, required } = jsonSchema;
+  jsonSchema.properties =
+    properties && Object.fromEntries(Object.entries(properties).map(([key, field]) => [snakeCase(key), field]));
+  jsonSchema.required = required?.map(snakeCase);
+}
 
 function schemaOf(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
   return { ...z.toJSONSchema(schema, { io: "input" }), $schema: undefined };
@@ -48,7 +70,7 @@ function operation(route: Route): object {
     parameters: [...parameters("path", route.params), ...parameters("query", route.query)],
     requestBody: posted ? { required: body.required !== undefined, ...json(body) } : undefined,
     responses: {
-      200: reply(route.creates ? "The run that already had this id." : "Done.", route.reply),
+      200: reply(route.creates ? "The run that already had this id." : "Done.", route.reply, route.command && STREAM),
       201: route.creates && reply("Started.", route.reply),
       ...refusals([...ANY_ROUTE, ...(posted ? ANY_BODY : []), ...(route.refusals ?? [])]),
     },
@@ -63,8 +85,8 @@ const MONITORING = {
       summary: "Named checks of the services and the fleet.",
       security: [{ operator: [] }],
       responses: {
-        200: reply("The status is ok or warning.", "Health"),
-        503: reply("The status is error.", "Health"),
+        200: reply("The status is ok or warning.", Health),
+        503: reply("The status is error.", Health),
         ...refusals(["unauthorized", "forbidden"]),
       },
     },
@@ -90,10 +112,9 @@ export function openApiDocument(routes: Route[]): object {
   for (const route of routes) {
     paths[route.path] = { ...paths[route.path], [route.method.toLowerCase()]: operation(route) };
   }
-  const named = z.registry<{ id: string }>();
-  for (const [id, schema] of Object.entries(REPLIES)) named.add(schema, { id });
   // As input, an object may have further fields, which leaves room for later versions to add some.
-  const schemas = Object.entries(z.toJSONSchema(named, { uri, io: "input" }).schemas).map(([id, schema]) => [
+  const views = z.toJSONSchema(VIEWS, { uri, io: "input", unrepresentable: "any", override: onTheWire });
+  const schemas = Object.entries(views.schemas).map(([id, schema]) => [
     id,
     { ...schema, $schema: undefined, $id: undefined },
   ]);

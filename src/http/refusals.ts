@@ -30,6 +30,8 @@ export const STATUSES = {
   run_not_retryable: 409,
   no_active_worker: 409,
   limit_exceeded: 409,
+  unsupported_format: 409,
+  cancelled: 409,
   worker_not_registered: 412,
   payload_too_large: 413,
   unsupported_media_type: 415,

@@ -2,23 +2,26 @@ import Fastify, { errorCodes, type FastifyInstance, type FastifyReply, type Fast
 import type { App } from "../app/app.js";
 import { addConsole } from "../console/index.js";
 import { isRefusal } from "../core/errors.js";
-import { invalid } from "../core/names.js";
-import { toWire } from "../ops/views.js";
+import { invalid, quote } from "../core/names.js";
+import { toWire } from "../ops/spelling.js";
 import { guardFor } from "./access.js";
+import { Calls } from "./calls.js";
+import { COMMAND_ROUTES } from "./command-routes.js";
 import { parseJson } from "./json.js";
 import { listen, listenHost } from "./listen.js";
 import { addMonitoring } from "./monitoring.js";
 import { openApiDocument } from "./openapi.js";
-import { OPERATOR_ROUTES } from "./operator-routes.js";
 import { BODY_BYTES, deny, denyOnSocket, explainError } from "./refusals.js";
 import type { Route } from "./route.js";
+import { START_ROUTES } from "./start-routes.js";
+import { NAMESPACE_HEADER } from "./stream.js";
 import { WORKER_ROUTES } from "./worker-routes.js";
 
-export const ROUTES = [...OPERATOR_ROUTES, ...WORKER_ROUTES];
+export const ROUTES = [...START_ROUTES, ...COMMAND_ROUTES, ...WORKER_ROUTES];
 
 export interface Server {
   url: string;
-  /** Answers the requests under way first. The app stays open. */
+  /** Interrupts long commands, and answers the requests under way first. The app stays open. */
   close(): Promise<void>;
 }
 
@@ -26,7 +29,7 @@ const ARRIVAL_MS = 60_000;
 const CLOSE_MS = 10_000;
 const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
-/** It holds no state, so any number can serve one namespace. */
+/** It holds no state but its requests, so any number can serve one namespace. */
 export async function startServer(app: App, options: { host?: string; port?: number } = {}): Promise<Server> {
   const { port = 7420 } = options;
   const host = listenHost(options.host);
@@ -57,7 +60,9 @@ export async function startServer(app: App, options: { host?: string; port?: num
     else next();
   });
 
-  for (const route of ROUTES) addRoute(fastify, app, route);
+  const calls = new Calls(app.router.context.host.log);
+  fastify.addHook("preClose", async () => calls.stop());
+  for (const route of ROUTES) addRoute(fastify, app, calls, route);
   let document: object | undefined;
   fastify.get("/api/openapi.json", async () => (document ??= openApiDocument(ROUTES)));
   addMonitoring(fastify, app);
@@ -68,14 +73,17 @@ export async function startServer(app: App, options: { host?: string; port?: num
   return { url, close: () => close(fastify) };
 }
 
-function addRoute(fastify: FastifyInstance, app: App, route: Route): void {
+function addRoute(fastify: FastifyInstance, app: App, calls: Calls, route: Route): void {
   fastify.route({
     method: route.method,
     url: route.path.replace(/\{(\w+)\}/g, ":$1"),
     async handler(request, reply) {
       checkEncoding(request.url);
-      const ops = app.ops.from(`http ${request.ip}`);
-      const answer = await route.answer(request, { app, ops, created: () => void reply.code(201) });
+      checkNamespace(app, request);
+      const perform = route.accept(request);
+      const exchange = { app, ops: app.ops.from(`http ${request.ip}`), calls, created: () => void reply.code(201) };
+      if (route.command) return calls.answer(reply, (caller) => perform({ ...exchange, caller }));
+      const answer = await perform(exchange);
       return isRefusal(answer) ? deny(reply, [answer.refused, answer.message]) : toWire(answer);
     },
   });
@@ -88,6 +96,12 @@ function checkEncoding(url: string): void {
   } catch {
     throw new errorCodes.FST_ERR_BAD_URL(url);
   }
+}
+
+function checkNamespace({ settings: { namespace } }: App, { headers }: FastifyRequest): void {
+  const meant = headers[NAMESPACE_HEADER];
+  if (meant === undefined || meant === encodeURIComponent(namespace)) return;
+  throw invalid(`This server has the namespace ${quote(namespace)}, which is not the one that was asked for.`);
 }
 
 /** An empty body is no body, whatever type a client's library gave it. */

@@ -1,19 +1,49 @@
 import { z } from "zod";
 import type { App } from "../app/app.js";
+import { WORKER_STATUSES } from "../core/admission.js";
 import { isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
-import { quote } from "../core/names.js";
+import { ANY_FAMILY, checkFamily, quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { isWorkflowTaskId } from "../core/run-state.js";
 import type { Owner, Report } from "../core/tasks.js";
+import { id, name, payload, ruled } from "../ops/fields.js";
+import { count, text, view } from "../ops/schema.js";
 import type { Assignment } from "../router/registry.js";
 import type { Reason } from "./refusals.js";
-import { id, name, optional, ownFamily, payload, type Route, route, supportedFamily } from "./route.js";
+import { optional, type Route, route } from "./route.js";
+
+/** Passed on from a worker's environment, where an empty value means unset. */
+const ownFamily = ruled((value) => value.trim() && checkFamily("name", value), 0);
+const supportedFamily = ruled(
+  (value) => (["", ANY_FAMILY].includes(value.trim()) ? value : checkFamily("family", value)),
+  0,
+);
+
+const AssignmentView = view("Assignment", {
+  status: z.enum(WORKER_STATUSES),
+  queues: z
+    .array(z.object({ name: text, compatibility: text }))
+    .describe("The RabbitMQ queues to consume now. Empty while draining."),
+  heartbeatIntervalSeconds: z.number(),
+});
+const ClaimView = view("Claim", {
+  taskId: text,
+  fence: count,
+  workflowId: text,
+  type: text,
+  input: z.unknown(),
+  compatibility: text,
+  attempt: count,
+  idempotencyKey: text.describe("The same across attempts."),
+  leaseSeconds: z.number(),
+  timeoutSeconds: z.number().describe("From the claim. No renewal goes past it."),
+});
 
 const owner = { worker_id: name, fence: z.int().describe("From the claim. It stays the same for the whole lease.") };
 const onLease = {
   params: { id },
-  reply: "Accepted" as const,
+  reply: view("Accepted", { accepted: z.literal(true) }),
   refusals: ["task_not_found", "task_not_claimable", "stale_fence"] as Reason[],
 };
 type OnLease = { id: string; worker_id: string; fence: number };
@@ -56,7 +86,7 @@ export const WORKER_ROUTES: Route[] = [
         current_compatibility: optional(ownFamily, "Default: the build id. Without either, both are unversioned."),
         supported_compatibilities: optional(z.array(supportedFamily), "Default: the current family. * supports all."),
       },
-      reply: "Assignment",
+      reply: AssignmentView,
     },
     async (fields, { app }) => {
       const { build_id: buildId, current_compatibility: current, supported_compatibilities: supported } = fields;
@@ -71,7 +101,7 @@ export const WORKER_ROUTES: Route[] = [
       id: "heartbeatWorker",
       summary: "Stay in the fleet, and learn what to consume now.",
       body: { worker_id: name },
-      reply: "Assignment",
+      reply: AssignmentView,
       refusals: ["worker_not_registered"],
     },
     async ({ worker_id }, { app }) => assignmentView(app, await app.router.registry.heartbeat(worker_id)),
@@ -82,7 +112,7 @@ export const WORKER_ROUTES: Route[] = [
       id: "deregisterWorker",
       summary: "Leave the fleet, and release the worker's leases.",
       params: { id: name },
-      reply: "Released",
+      reply: view("Released", { released: count }),
     },
     async ({ id }, { app }) => ({ released: await app.router.tasks.deregister(id) }),
   ),
@@ -93,7 +123,7 @@ export const WORKER_ROUTES: Route[] = [
       summary: "Take the lease of the task that a hint names.",
       params: { id },
       body: { worker_id: name, request_id: optional(id, "A repeat with the same one gets the same lease.") },
-      reply: "Claim",
+      reply: ClaimView,
       refusals: [
         "task_not_found",
         "compatibility_blocked",
@@ -123,7 +153,13 @@ export const WORKER_ROUTES: Route[] = [
   ),
   route(
     "POST /api/worker/tasks/{id}/heartbeat",
-    { id: "renewTask", summary: "Renew a lease.", ...onLease, body: owner, reply: "Renewal" },
+    {
+      id: "renewTask",
+      summary: "Renew a lease.",
+      ...onLease,
+      body: owner,
+      reply: view("Renewal", { cancelRequested: z.boolean() }),
+    },
     async (fields, { app }) => refuseWorkflowTask(fields.id) ?? app.router.tasks.renew(ownerOf(fields)),
   ),
   route(

@@ -1,28 +1,23 @@
 // Actions on every run or task that a filter matches.
+import { z } from "zod";
 import { findGap } from "../core/coverage.js";
 import { hasCode } from "../core/errors.js";
-import { type Lane, laneKey, type Run, type RunStatus, type Task } from "../core/model.js";
+import { type Lane, laneKey, type Run, type Task } from "../core/model.js";
 import { requeue } from "../core/tasks.js";
 import type { Router } from "../router/router.js";
 import type { Page, RunFilter, TaskFilter } from "../store/store.js";
-import type { Tally } from "./audit.js";
+import type { Call } from "./command.js";
 import { explainNothing, findUnknown } from "./known.js";
-import { type BulkOptions, pages } from "./paging.js";
+import { pages } from "./paging.js";
+import { note, texts } from "./schema.js";
 
-export interface BulkResult {
-  dryRun: boolean;
-  interrupted: boolean;
-  warnings: string[];
-  /** Why nothing matched. */
-  note?: string;
-}
+export const BulkResult = z.object({ dryRun: z.boolean(), interrupted: z.boolean(), warnings: texts, note });
+export type BulkResult = z.infer<typeof BulkResult>;
 
-export const UNSUCCESSFUL: RunStatus[] = ["failed", "cancelled", "terminated"];
-
-export function runPages({ context }: Router, filter: RunFilter, options: BulkOptions): AsyncGenerator<Run[]> {
+export function runPages(call: Call, filter: RunFilter): AsyncGenerator<Run[]> {
   return pages(
-    options,
-    (page) => context.store.findRuns(filter, page),
+    call,
+    (page) => call.router.context.store.findRuns(filter, page),
     (run) => run.workflowId,
   );
 }
@@ -52,16 +47,15 @@ export class Destinations {
 }
 
 export async function summarize(
-  router: Router,
+  { router, signal, dryRun }: Call,
   what: string,
   filter: TaskFilter | RunFilter,
-  options: BulkOptions,
   matched: number,
   destinations?: Destinations,
 ): Promise<BulkResult> {
-  const interrupted = options.signal?.aborted ?? false;
+  const interrupted = signal?.aborted ?? false;
   return {
-    dryRun: options.dryRun ?? false,
+    dryRun,
     interrupted,
     warnings: (await destinations?.warnings(router)) ?? [],
     note: matched > 0 || interrupted ? undefined : await explainNothing(router, what, filter, true),
@@ -89,13 +83,12 @@ async function outermost({ context }: Router, runs: Run[], { family, queue, type
 }
 
 export async function changeRuns(
-  router: Router,
+  call: Call,
   action: "cancel" | "terminate" | "retry",
   filter: RunFilter,
-  options: BulkOptions & { family?: string },
-  tally: Tally,
+  family?: string,
 ): Promise<BulkResult> {
-  const { family, dryRun } = options;
+  const { router, dryRun } = call;
   const destinations = await Destinations.of(router, family);
   const apply = ({ workflowId, runId }: Run): Promise<{ changed: boolean }> =>
     action === "retry"
@@ -104,18 +97,18 @@ export async function changeRuns(
   const change = async (run: Run): Promise<void> => {
     const needsWorker = action === "retry" || (action === "cancel" && run.kind === "workflow");
     if (needsWorker) destinations.add({ ...run, family: family ?? run.family });
-    if (dryRun || (await apply(run).catch(ignoreGone))?.changed) tally.count++;
+    if (dryRun || (await apply(run).catch(ignoreGone))?.changed) call.count++;
   };
   let matched = 0;
   let children = 0;
-  for await (const page of runPages(router, filter, options)) {
+  for await (const page of runPages(call, filter)) {
     // A retried parent starts its children afresh, so retrying them too would do their work twice.
     const runs = action === "retry" ? page.filter((run) => !run.start.parent) : await outermost(router, page, filter);
     matched += page.length;
     children += page.length - runs.length;
     await Promise.all(runs.map(change));
   }
-  const summary = await summarize(router, "run", filter, options, matched, destinations);
+  const summary = await summarize(call, "run", filter, matched, destinations);
   if (children > 0) {
     summary.warnings.push(
       action === "retry"
@@ -126,30 +119,25 @@ export async function changeRuns(
   return summary;
 }
 
-export async function requeueTasks(
-  router: Router,
-  filter: TaskFilter,
-  options: BulkOptions & { limit?: number },
-  tally: Tally,
-): Promise<BulkResult> {
-  const { limit = Infinity, dryRun } = options;
+export async function requeueTasks(call: Call, filter: TaskFilter, limit = Infinity): Promise<BulkResult> {
+  const { router, dryRun } = call;
   const { store, broker } = router.context;
   const destinations = new Destinations();
   const began = store.now();
   let matched = 0;
   const read = (page: Page): Promise<Task[]> => store.findTasks(filter, page);
-  for await (const page of pages(options, read, (task) => task.id)) {
+  for await (const page of pages(call, read, (task) => task.id)) {
     // Leases granted since the command began are not the operator's, and chasing them would never end.
     const tasks = page.filter((task) => (task.lease?.grantedAt ?? 0) <= began).slice(0, limit - matched);
     matched += tasks.length;
     const changed = await Promise.all(
       tasks.map((seen) => dryRun || router.tasks.change(seen.id, "none", (draft, task) => requeue(draft, task, seen))),
     );
-    tally.count += changed.filter(Boolean).length;
+    call.count += changed.filter(Boolean).length;
     for (const task of tasks) destinations.add(task as Lane);
     const revoked = tasks.filter((task) => task.state === "leased").map((task) => task.id);
     if (!dryRun) broker.announce("aborted", revoked);
     if (matched >= limit) break;
   }
-  return summarize(router, "task", filter, options, matched, destinations);
+  return summarize(call, "task", filter, matched, destinations);
 }

@@ -1,12 +1,13 @@
 // The fleet view and the build view. Health, metrics and the console are made from these.
+import { z } from "zod";
 import { workerStatus } from "../core/admission.js";
-import { activeWorkers, type Cause, type Fleet, findGap, membersOf } from "../core/coverage.js";
+import { activeWorkers, CAUSES, type Fleet, findGap, membersOf } from "../core/coverage.js";
 import { supports } from "../core/families.js";
 import {
   type Build,
   KINDS,
   type Kind,
-  type PinnedBy,
+  PINNED_BY,
   type Route,
   routeKey,
   TASK_STATES,
@@ -16,7 +17,8 @@ import { ANY_FAMILY, quote } from "../core/names.js";
 import { activeRamp, lastSeen, pin } from "../core/queues.js";
 import type { Counts } from "../store/store.js";
 import type { CountsAt } from "./counts.js";
-import { date, type WorkerView, workerView } from "./views.js";
+import { count, note, text, texts, time, view } from "./schema.js";
+import { date, identity, WorkerView, workerView } from "./views.js";
 
 export interface Snapshot {
   fleet: Fleet;
@@ -24,58 +26,69 @@ export interface Snapshot {
   counts: CountsAt;
 }
 
-export interface RouteView {
-  taskQueue: string;
-  compatibility: string;
-  status: "covered" | "no_compatible_worker";
-  cause: Cause | null;
-  message: string | null;
-  remedy: string | null;
-  activeWorkers: number;
-  openRuns: number;
-  readyTasks: number;
-  leasedTasks: number;
-  delayedTasks: number;
-  blockedTasks: number;
-  blockedOldestSeconds: number;
-  deadTasks: number;
-  divergedTasks: number;
-  tasks: Record<Kind, Record<TaskState, number>>;
-}
+export const RouteView = view("Route", {
+  taskQueue: text,
+  compatibility: text,
+  status: z.enum(["covered", "no_compatible_worker"]),
+  cause: z.enum(CAUSES).nullable(),
+  message: text.nullable(),
+  remedy: text.nullable(),
+  activeWorkers: count,
+  openRuns: count,
+  readyTasks: count,
+  leasedTasks: count,
+  delayedTasks: count,
+  blockedTasks: count,
+  blockedOldestSeconds: z.number(),
+  deadTasks: count,
+  divergedTasks: count,
+  tasks: z.record(z.enum(KINDS), z.record(z.enum(TASK_STATES), count)),
+});
+export type RouteView = z.infer<typeof RouteView>;
 
-export interface FleetView {
-  routes: RouteView[];
-  workers: WorkerView[];
-  warnings: string[];
+export const FleetView = view("Fleet", {
+  routes: z.array(RouteView),
+  workers: z.array(WorkerView),
+  warnings: texts,
   /** Behind the present only where there are too many open runs and tasks to count each time. */
-  countedAt: Date;
-}
+  countedAt: time,
+});
+export type FleetView = z.infer<typeof FleetView>;
 
-export interface BuildView {
-  buildId: string;
-  currentCompatibility: string;
-  supportedCompatibilities: string[];
-  rolloutStatus: "active" | "draining" | "stale_only" | "no_workers";
-  drainIntent: "active" | "draining";
-  drainedAt: Date | null;
-  promotedAt: Date | null;
-  activeWorkerCount: number;
-  drainingWorkerCount: number;
-  staleWorkerCount: number;
-  totalWorkerCount: number;
-  lastHeartbeatAt: Date;
-  firstSeenAt: Date;
-  leasedTasks: number;
-  lastClaimAt: Date | null;
-  routes: RouteView[];
-}
+export const BuildView = view("Build", {
+  ...identity,
+  rolloutStatus: z.enum(["active", "draining", "stale_only", "no_workers"]),
+  drainIntent: z.enum(["active", "draining"]),
+  drainedAt: time.nullable(),
+  promotedAt: time.nullable(),
+  activeWorkerCount: count,
+  drainingWorkerCount: count,
+  staleWorkerCount: count,
+  totalWorkerCount: count,
+  lastHeartbeatAt: time,
+  firstSeenAt: time,
+  leasedTasks: count,
+  lastClaimAt: time.nullable(),
+  routes: z.array(RouteView),
+});
+export type BuildView = z.infer<typeof BuildView>;
 
 /** Where a start that names no family would be pinned now. */
-export interface NewRunsView {
-  compatibility: string;
-  pinnedBy: PinnedBy;
-  ramp: { buildId: string; compatibility: string; percent: number } | null;
-}
+export const NewRunsView = view("NewRuns", {
+  compatibility: text,
+  pinnedBy: z.enum(PINNED_BY),
+  ramp: z.object({ buildId: text, compatibility: text, percent: z.number() }).nullable(),
+});
+export type NewRunsView = z.infer<typeof NewRunsView>;
+
+export const BuildsView = view("Builds", {
+  taskQueue: text,
+  staleAfterSeconds: z.number(),
+  newRuns: NewRunsView,
+  buildIds: z.array(BuildView),
+  note,
+});
+export type BuildsView = z.infer<typeof BuildsView>;
 
 const total = (rows: { count: number }[]): number => rows.reduce((sum, row) => sum + row.count, 0);
 
@@ -199,5 +212,19 @@ export function newRunsView(fleet: Fleet, queue: string): NewRunsView {
     compatibility: family,
     pinnedBy,
     ramp: ramp ? { buildId: ramp.buildId, compatibility: ramp.family, percent: ramp.percent } : null,
+  };
+}
+
+/** `ttlMs` stands in while the queue has no worker. */
+export function buildsView(snapshot: Snapshot, queue: string, leases: Map<string, number>, ttlMs: number): BuildsView {
+  const { fleet } = snapshot;
+  const routes = routeViews(snapshot, queue);
+  const builds = fleet.queues.find((record) => record.name === queue)?.builds ?? [];
+  const ttls = fleet.workers.filter((worker) => worker.queue === queue).map((worker) => worker.ttlMs);
+  return {
+    taskQueue: queue,
+    staleAfterSeconds: (ttls.length > 0 ? Math.max(...ttls) : ttlMs) / 1000,
+    newRuns: newRunsView(fleet, queue),
+    buildIds: builds.map((build) => buildView(fleet, queue, build, routes, leases.get(build.buildId))),
   };
 }

@@ -1,24 +1,27 @@
 // Named checks. Those about work are made from the fleet view, so they cannot disagree with it.
+import { z } from "zod";
 import type { Broker } from "../broker/broker.js";
 import { toFailure } from "../core/errors.js";
 import { printable, quote } from "../core/names.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
 import type { FleetView, RouteView } from "./fleet.js";
+import { text, view } from "./schema.js";
 
-export type HealthStatus = "ok" | "warning" | "error";
+const severity = z.enum(["ok", "warning", "error"]);
+const HealthCheck = z.object({
+  name: z.enum(["mongodb", "broker", "sweeper", "dead_tasks", "diverged_replays", "worker_compatibility"]),
+  status: severity,
+  message: text,
+});
+type HealthCheck = z.infer<typeof HealthCheck>;
 
-export interface HealthCheck {
-  name: "mongodb" | "broker" | "sweeper" | "dead_tasks" | "diverged_replays" | "worker_compatibility";
-  status: HealthStatus;
-  message: string;
-}
-
-export interface Health {
+export const Health = view("Health", {
   /** That of the worst check. */
-  status: HealthStatus;
-  checks: HealthCheck[];
-}
+  status: severity,
+  checks: z.array(HealthCheck),
+});
+export type Health = z.infer<typeof Health>;
 
 /** It needs no token, so it names neither hosts nor routes. */
 export interface Readiness {

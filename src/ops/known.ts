@@ -3,7 +3,7 @@ import type { Fleet } from "../core/coverage.js";
 import { KinrouteError } from "../core/errors.js";
 import { namedFamilies } from "../core/families.js";
 import type { Route } from "../core/model.js";
-import { checkName, quote } from "../core/names.js";
+import { quote } from "../core/names.js";
 import type { Router } from "../router/router.js";
 
 export interface Names {
@@ -14,17 +14,6 @@ export interface Names {
 }
 
 const LISTED = 20;
-
-export function checkNames({ queue, family, buildId, type }: Names): Names {
-  const check = (what: string, name?: string): string | undefined =>
-    name === undefined ? name : checkName(what, name);
-  return {
-    queue: check("task queue", queue),
-    family: check("family", family),
-    buildId: check("build id", buildId),
-    type: check("type", type),
-  };
-}
 
 export function listNames(names: Iterable<string>): string {
   const all = [...new Set(names)].sort();
@@ -70,4 +59,13 @@ export async function explainNothing(router: Router, what: string, names: Names,
   const routes = await router.context.store.routes();
   const others = `Task queues: ${listNames(routes.map((route) => route.queue))}. Families: ${listNames(routes.map((route) => route.family))}.`;
   return unknown?.message ?? `No ${what} matches.${routes.length > 0 ? ` ${others}` : ""}`;
+}
+
+export async function noteIfEmpty(
+  router: Router,
+  items: unknown[],
+  what: string,
+  names: Names,
+): Promise<string | undefined> {
+  return items.length > 0 ? undefined : explainNothing(router, what, names);
 }

@@ -1,26 +1,10 @@
 import { invalid } from "../core/names.js";
 import type { Page } from "../store/store.js";
+import type { Controls } from "./command.js";
 
 export interface PageOptions {
-  /** The `nextCursor` of the page before. */
   cursor?: string;
-  /** From 1 to 1,000. Default 100. */
   limit?: number;
-}
-
-export interface Paged {
-  nextCursor: string | null;
-  /** Why the list is empty. */
-  note?: string;
-}
-
-/** For an action on many runs or tasks. It works in pages, so it may be interrupted and run again. */
-export interface BulkOptions {
-  dryRun?: boolean;
-  /** Stops it after the page under way. */
-  signal?: AbortSignal;
-  /** Told how many have been looked at. */
-  onProgress?: (count: number) => void;
 }
 
 /** How many ids an answer names where it counts more. */
@@ -47,7 +31,7 @@ export async function readPage<T>(
 }
 
 export async function* pages<T>(
-  { signal, onProgress }: BulkOptions,
+  { signal, onProgress }: Controls,
   read: (page: Page) => Promise<T[]>,
   idOf: (item: T) => string,
   limit = BULK_PAGE,

@@ -1,5 +1,7 @@
 // `check` and `move`: replaying a family's open runs on other code.
+
 import { LRUCache } from "lru-cache";
+import { z } from "zod";
 import { quote } from "../core/names.js";
 import type { RunState } from "../core/run-state.js";
 import type { MoveVerdict } from "../core/runs.js";
@@ -9,28 +11,29 @@ import { sleep } from "../runtime/host.js";
 import type { RunFilter } from "../store/store.js";
 import { type Definitions, indexDefinitions } from "../workflow/definitions.js";
 import { isDivergence, Replay } from "../workflow/replay.js";
-import type { Tally } from "./audit.js";
-import { type BulkResult, Destinations, ignoreGone, runPages, summarize } from "./bulk.js";
-import { type BulkOptions, EXAMPLES } from "./paging.js";
+import { BulkResult, Destinations, ignoreGone, runPages, summarize } from "./bulk.js";
+import type { Call } from "./command.js";
+import { EXAMPLES } from "./paging.js";
+import { count, text, texts } from "./schema.js";
 
-export interface Obstacle {
-  reason: "replay_diverged" | "unknown_type" | "lease_held" | "history_changed" | "not_in_family";
+const Obstacle = z.object({
+  reason: z.enum(["replay_diverged", "unknown_type", "lease_held", "history_changed", "not_in_family"]),
   /** The first step that differs. */
-  step: number | null;
-  message: string;
-}
+  step: count.nullable(),
+  message: text,
+});
+type Obstacle = z.infer<typeof Obstacle>;
 
-export interface CheckResult extends BulkResult {
-  checked: number;
-  diverged: number;
+export const CheckResult = BulkResult.extend({
+  checked: count,
+  diverged: count,
   /** By workflow and first differing step, the largest group first. */
-  divergences: (Obstacle & { workflowType: string; count: number; examples: string[] })[];
-}
+  divergences: z.array(Obstacle.extend({ workflowType: text, count, examples: texts })),
+});
+export type CheckResult = z.infer<typeof CheckResult>;
 
-export interface MoveResult extends BulkResult {
-  moved: number;
-  skipped: (Obstacle & { workflowId: string })[];
-}
+export const MoveResult = BulkResult.extend({ moved: count, skipped: z.array(Obstacle.extend({ workflowId: text })) });
+export type MoveResult = z.infer<typeof MoveResult>;
 
 /** The waits before a busy run is tried again. */
 const MOVE_RETRIES_MS = [50, 200, 500, 1000, 2000];
@@ -78,17 +81,13 @@ async function* histories(
   }
 }
 
-export async function check(
-  router: Router,
-  definitions: Definitions,
-  filter: RunFilter,
-  options: BulkOptions,
-): Promise<CheckResult> {
+export async function checkRuns(call: Call, definitions: Definitions, filter: RunFilter): Promise<CheckResult> {
+  const { router } = call;
   const replay = replayer(definitions);
   const groups = new Map<string, CheckResult["divergences"][number]>();
   let checked = 0;
   let diverged = 0;
-  for await (const page of runPages(router, filter, options)) {
+  for await (const page of runPages(call, filter)) {
     const ids = page.filter((run) => run.kind === "workflow").map((run) => run.workflowId);
     for await (const states of histories(router, ids, filter)) {
       for (const state of states) {
@@ -108,18 +107,17 @@ export async function check(
     checked,
     diverged,
     divergences,
-    ...(await summarize(router, "open workflow run", filter, options, checked)),
+    ...(await summarize(call, "open workflow run", filter, checked)),
   };
 }
 
-export async function move(
-  router: Router,
+export async function moveRuns(
+  call: Call,
   definitions: Definitions,
   filter: RunFilter,
-  options: BulkOptions & { to: string; id?: string },
-  tally: Tally,
+  { to, id }: { to: string; id?: string },
 ): Promise<MoveResult> {
-  const { to, id, dryRun, signal } = options;
+  const { router, dryRun, signal } = call;
   const replay = replayer(definitions);
   const destinations = await Destinations.of(router, to);
   const skipped: MoveResult["skipped"] = [];
@@ -131,7 +129,7 @@ export async function move(
     if (obstacle) return void skipped.push({ workflowId, ...obstacle });
     const verdict = dryRun ? "moved" : await router.runs.move(state, to).catch(ignoreGone);
     if (verdict === "moved") {
-      tally.count++;
+      call.count++;
       destinations.add({ ...state.run, family: to });
       for (const step of state.open.values()) {
         if (step.type === "activity_scheduled") destinations.add({ kind: "activity", queue: step.queue, family: to });
@@ -145,7 +143,7 @@ export async function move(
   };
 
   if (id !== undefined) await moveAll([id]);
-  else for await (const page of runPages(router, filter, options)) await moveAll(page.map((run) => run.workflowId));
+  else for await (const page of runPages(call, filter)) await moveAll(page.map((run) => run.workflowId));
   for (const waitMs of MOVE_RETRIES_MS) {
     if (busy.size === 0 || signal?.aborted) break;
     await sleep(router.context.host, waitMs);
@@ -157,7 +155,7 @@ export async function move(
   }
   for (const [workflowId, reason] of busy) skipped.push({ workflowId, reason, step: null, message: MESSAGES[reason] });
 
-  const summary = await summarize(router, "open run", filter, options, tally.count + skipped.length, destinations);
+  const summary = await summarize(call, "open run", filter, call.count + skipped.length, destinations);
   if (id !== undefined && summary.note) {
     skipped.push({ workflowId: id, reason: "not_in_family", step: null, message: MESSAGES.not_in_family });
   }
@@ -166,5 +164,5 @@ export async function move(
   if (complete && (await router.context.store.findRuns(filter, { limit: 1 })).length > 0) {
     summary.warnings.push("More runs began in the old family meanwhile. Run this again to move them.");
   }
-  return { moved: tally.count, skipped, ...summary };
+  return { moved: call.count, skipped, ...summary };
 }

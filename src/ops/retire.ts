@@ -1,26 +1,36 @@
+import { z } from "zod";
 import type { Route } from "../core/model.js";
 import { quote, shellWord } from "../core/names.js";
 import { activeRamp } from "../core/queues.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
-import type { Tally } from "./audit.js";
+import type { Call } from "./command.js";
 import { findUnknown } from "./known.js";
-import { type BulkOptions, EXAMPLES } from "./paging.js";
+import { EXAMPLES } from "./paging.js";
+import { count, text, texts, view } from "./schema.js";
 
-export interface Blocker {
-  code: "open_runs" | "default_family" | "ramp";
-  count: number;
+const Blocker = z.object({
+  code: z.enum(["open_runs", "default_family", "ramp"]),
+  count,
   /** Workflow ids for `open_runs`, else task queues. */
-  examples: string[];
-  message: string;
-  remedy: string;
-}
+  examples: texts,
+  message: text,
+  remedy: text,
+});
+type Blocker = z.infer<typeof Blocker>;
 
-export interface Retirement {
-  compatibility: string;
-  retirable: boolean;
-  blockers: Blocker[];
-}
+export const Retirement = view("Retirement", {
+  compatibility: text,
+  retirable: z.boolean(),
+  blockers: z.array(Blocker),
+});
+export type Retirement = z.infer<typeof Retirement>;
+
+export const Retired = view("Retired", {
+  ...Retirement.shape,
+  retired: z.boolean().describe("Blockers are a 200 too."),
+});
+export type Retired = z.infer<typeof Retired>;
 
 /** Read afresh each time. The queues come first: once they point elsewhere, only an open run can beget another. */
 async function findBlockers({ context: { store } }: Router, family: string): Promise<Blocker[]> {
@@ -55,7 +65,7 @@ async function findBlockers({ context: { store } }: Router, family: string): Pro
   return all.filter((blocker) => blocker.count > 0);
 }
 
-export async function retirement(router: Router, family: string): Promise<Retirement> {
+export async function readRetirement(router: Router, family: string): Promise<Retirement> {
   const blockers = await findBlockers(router, family);
   // A mistyped name must not be called retirable: the operator would switch off the real family's workers.
   const unknown = blockers.length === 0 && (await findUnknown(router, { family }));
@@ -63,27 +73,23 @@ export async function retirement(router: Router, family: string): Promise<Retire
   return { compatibility: family, retirable: blockers.length === 0, blockers };
 }
 
-export async function retire(
-  router: Router,
-  family: string,
-  options: BulkOptions & { wait?: boolean },
-  tally: Tally,
-): Promise<Retirement & { retired: boolean }> {
+export async function retireFamily(call: Call, family: string, wait = false): Promise<Retired> {
+  const { router } = call;
   for (;;) {
-    let { blockers } = await retirement(router, family);
-    if (blockers.length === 0 && !options.dryRun) {
+    let { blockers } = await readRetirement(router, family);
+    if (blockers.length === 0 && !call.dryRun) {
       const removed = await removeRoutes(router, family);
       // A start that chose its family before a promotion may commit after the first look.
       blockers = await findBlockers(router, family);
       if (blockers.length > 0) await Promise.all(removed.map((route) => router.dispatcher.open(route)));
-      else tally.count = removed.length;
+      else call.count = removed.length;
     }
     const retirable = blockers.length === 0;
-    if (retirable || !options.wait || options.signal?.aborted) {
-      tally.refused = !retirable;
-      return { compatibility: family, retirable, blockers, retired: retirable && !options.dryRun };
+    if (retirable || !wait || call.signal?.aborted) {
+      call.refused = !retirable;
+      return { compatibility: family, retirable, blockers, retired: retirable && !call.dryRun };
     }
-    options.onProgress?.(blockers.reduce((sum, blocker) => sum + blocker.count, 0));
+    call.onProgress?.(blockers.reduce((sum, blocker) => sum + blocker.count, 0));
     await sleep(router.context.host, 1000);
   }
 }

@@ -1,69 +1,69 @@
 // Drain, resume and promote. Each answers with the fleet as it leaves it or, on a dry run, would leave it.
+import { z } from "zod";
 import { findBuild } from "../core/admission.js";
 import { supports } from "../core/families.js";
 import type { Build, QueueRecord } from "../core/model.js";
-import { checkName, quote, UNVERSIONED } from "../core/names.js";
+import { quote } from "../core/names.js";
 import { passDefault } from "../core/queues.js";
 import type { QueueChange } from "../router/registry.js";
-import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
-import {
-  type BuildView,
-  buildView,
-  hasWork,
-  type NewRunsView,
-  newRunsView,
-  type RouteView,
-  routeViews,
-} from "./fleet.js";
-import type { Inspector } from "./inspect.js";
-import { type BulkOptions, EXAMPLES } from "./paging.js";
+import type { Call } from "./command.js";
+import { BuildView, buildView, hasWork, NewRunsView, newRunsView, RouteView, routeViews } from "./fleet.js";
+import { findUnknown } from "./known.js";
+import { EXAMPLES } from "./paging.js";
+import { texts, view } from "./schema.js";
 
-export interface BuildChange extends BuildView {
-  dryRun: boolean;
-  newRuns: NewRunsView;
-  /** The build's routes that have open work and no worker, each with a few of its runs. */
-  uncovered: (RouteView & { examples: string[] })[];
-  warnings: string[];
-}
+export const BuildChange = view("BuildChange", {
+  ...BuildView.shape,
+  dryRun: z.boolean(),
+  newRuns: NewRunsView,
+  uncovered: z
+    .array(RouteView.extend({ examples: texts }))
+    .describe("The build's routes that have open work and no worker, each with a few of its runs."),
+  warnings: texts,
+});
+export type BuildChange = z.infer<typeof BuildChange>;
 
-export interface BuildTarget {
+interface BuildTarget {
   queue: string;
   buildId: string;
 }
 
-export function buildTarget(queue: string, buildId: string | null): BuildTarget {
-  return {
-    queue: checkName("task queue", queue),
-    buildId: buildId === null ? UNVERSIONED : checkName("build id", buildId),
-  };
-}
-
-export async function applyChange(router: Router, { queue }: BuildTarget, change: QueueChange): Promise<void> {
+/** `then` runs once the change is stored. */
+export async function changeBuild(
+  call: Call,
+  target: BuildTarget,
+  change: QueueChange,
+  then?: () => Promise<void>,
+): Promise<BuildChange> {
+  const { router } = call;
+  const unknown = await findUnknown(router, target);
+  if (unknown) throw unknown;
+  if (call.dryRun) return describeChange(call, target, change);
   // Written even if it seems made already: a deposed primary may have answered the read, and only a write finds out.
-  await router.registry.changeQueue(queue, change, true);
-  router.context.broker.announce("fleet", [queue]);
+  await router.registry.changeQueue(target.queue, change, true);
+  router.context.broker.announce("fleet", [target.queue]);
+  call.count = 1;
+  await then?.();
+  return describeChange(call, target);
 }
 
-export async function waitForLeases(
-  { context, sweeper }: Router,
-  { queue, buildId }: BuildTarget,
-  options: BulkOptions,
-): Promise<void> {
-  while (!options.signal?.aborted) {
+export async function waitForLeases(call: Call, { queue, buildId }: BuildTarget): Promise<void> {
+  const { context, sweeper } = call.router;
+  while (!call.signal?.aborted) {
     const leased = (await context.store.leases(queue)).get(buildId);
     if (!leased) return;
-    options.onProgress?.(leased);
+    call.onProgress?.(leased);
     await sleep(context.host, 250);
     // If the last worker was killed, no other process is there to expire its leases.
     await sweeper.wakeDue("leased");
   }
+  call.tell?.("Stopped waiting. The build stays drained.");
 }
 
 /** With `preview`, that change is applied to a copy first. */
-export async function describeChange(
-  router: Router,
-  inspector: Inspector,
+async function describeChange(
+  { router, inspector }: Call,
   target: BuildTarget,
   preview?: QueueChange,
 ): Promise<BuildChange> {
@@ -77,11 +77,11 @@ export async function describeChange(
   const fleet = { now, workers, queues: [record] };
   const routes = routeViews({ ...snapshot, fleet }, queue);
   const build = findBuild(record, buildId) as Build;
-  const view = buildView(fleet, queue, build, routes, leases.get(buildId));
+  const shown = buildView(fleet, queue, build, routes, leases.get(buildId));
   const newRuns = newRunsView(fleet, queue);
 
   const uncovered: BuildChange["uncovered"] = [];
-  for (const route of view.routes) {
+  for (const route of shown.routes) {
     if (route.status === "covered" || !hasWork(route)) continue;
     const filter = { queue, family: route.compatibility };
     const page = { limit: EXAMPLES };
@@ -90,7 +90,7 @@ export async function describeChange(
       : store.findTasks(filter, page));
     uncovered.push({ ...route, examples: [...new Set(found.map((item) => item.workflowId))] });
   }
-  return { ...view, dryRun: preview !== undefined, newRuns, uncovered, warnings: warnings(build, newRuns, routes) };
+  return { ...shown, dryRun: preview !== undefined, newRuns, uncovered, warnings: warnings(build, newRuns, routes) };
 }
 
 function warnings(build: Build, { compatibility, ramp }: NewRunsView, routes: RouteView[]): string[] {

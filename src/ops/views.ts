@@ -1,36 +1,61 @@
 // What users see of the stored records. `toWire` makes the JSON of these.
-import { type Member, type WorkerStatus, workerStatus } from "../core/admission.js";
+import { z } from "zod";
+import { type Member, WORKER_STATUSES, workerStatus } from "../core/admission.js";
 import { type Fleet, findGap } from "../core/coverage.js";
 import type { Diagnosis } from "../core/diagnosis.js";
 import type { Failure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
-import type { Kind, Lane, PinnedBy, Problem, Run, RunStatus, Start, Task, TaskState } from "../core/model.js";
+import {
+  KINDS,
+  type Lane,
+  PINNED_BY,
+  type Problem,
+  RUN_STATUSES,
+  type Run,
+  type Start,
+  TASK_STATES,
+  type Task,
+} from "../core/model.js";
 import { decodePayload } from "../core/payload.js";
+import { count, text, texts, time, view } from "./schema.js";
 
 export function date(at: number | undefined): Date | null {
   return at === undefined ? null : new Date(at);
 }
 
-export interface RunView {
-  workflowId: string;
-  runId: string;
-  kind: Kind;
-  type: string;
-  taskQueue: string;
-  status: RunStatus;
-  compatibility: string;
-  pinnedBy: PinnedBy;
-  compatibilityStatus: "compatible" | "no_compatible_worker";
-  diagnosis: Diagnosis;
-  result: unknown;
-  error: Failure | null;
-  origin: Start["origin"];
-  attempt: number;
-  previousRunId: string | null;
-  parentWorkflowId: string | null;
-  startedAt: Date;
-  closedAt: Date | null;
-}
+const kind = z.enum(KINDS);
+const failure: z.ZodType<Failure> = z.object({ name: text, message: text });
+const diagnosis: z.ZodType<Diagnosis> = z.object({
+  code: z.string<Diagnosis["code"]>(),
+  message: text,
+  remedy: text.nullable(),
+});
+const problem: z.ZodType<Problem> = z.object({ code: z.string<Problem["code"]>(), message: text });
+
+/** What a worker or a build says about itself. */
+export const identity = { buildId: text, currentCompatibility: text, supportedCompatibilities: texts };
+
+export const RunView = view("Run", {
+  workflowId: text,
+  runId: text,
+  kind,
+  type: text,
+  taskQueue: text,
+  status: z.enum(RUN_STATUSES),
+  compatibility: text,
+  pinnedBy: z.enum(PINNED_BY),
+  compatibilityStatus: z.enum(["compatible", "no_compatible_worker"]),
+  diagnosis,
+  result: z.unknown(),
+  error: failure.nullable(),
+  origin: z.string<Start["origin"]>(),
+  attempt: count,
+  previousRunId: text.nullable(),
+  parentWorkflowId: text.nullable(),
+  startedAt: time,
+  closedAt: time.nullable(),
+});
+export type RunView = z.infer<typeof RunView>;
 
 export function runView(run: Run, diagnosis: Diagnosis): RunView {
   const { workflowId, runId, kind, type, status, pinnedBy, start } = run;
@@ -56,24 +81,29 @@ export function runView(run: Run, diagnosis: Diagnosis): RunView {
   };
 }
 
-export interface TaskView {
-  taskId: string;
-  workflowId: string;
-  kind: Kind;
-  type: string;
-  taskQueue: string;
-  compatibility: string;
-  state: TaskState;
-  blocked: boolean;
-  attempt: number;
-  lostLeases: number;
-  /** Of its current or last lease. */
-  buildId: string | null;
-  workerId: string | null;
-  problem: Problem | null;
-  /** delayed: when it is due. ready: when it was last offered. leased: when the lease ends. dead: since when. */
-  at: Date;
+export function diagnosisLines({ compatibilityStatus, diagnosis: { message, remedy } }: RunView): string[] {
+  return [compatibilityStatus === "compatible" ? message : `BLOCKED: ${message}`, ...(remedy ? [remedy] : [])];
 }
+
+export const TaskView = view("Task", {
+  taskId: text,
+  workflowId: text,
+  kind,
+  type: text,
+  taskQueue: text,
+  compatibility: text,
+  state: z.enum(TASK_STATES),
+  blocked: z.boolean(),
+  attempt: count,
+  lostLeases: count,
+  /** Of its current or last lease. */
+  buildId: text.nullable(),
+  workerId: text.nullable(),
+  problem: problem.nullable(),
+  /** delayed: when it is due. ready: when it was last offered. leased: when the lease ends. dead: since when. */
+  at: time,
+});
+export type TaskView = z.infer<typeof TaskView>;
 
 export function taskView(task: Task & Lane, fleet: Fleet): TaskView {
   const { workflowId, kind, type, state, attempt, lease } = task;
@@ -95,16 +125,15 @@ export function taskView(task: Task & Lane, fleet: Fleet): TaskView {
   };
 }
 
-export interface WorkerView {
-  workerId: string;
-  taskQueue: string;
-  buildId: string;
-  currentCompatibility: string;
-  supportedCompatibilities: string[];
-  status: WorkerStatus;
-  kinds: Kind[];
-  lastHeartbeatAt: Date;
-}
+export const WorkerView = view("Worker", {
+  workerId: text,
+  taskQueue: text,
+  ...identity,
+  status: z.enum(WORKER_STATUSES),
+  kinds: z.array(kind),
+  lastHeartbeatAt: time,
+});
+export type WorkerView = z.infer<typeof WorkerView>;
 
 export function workerView(member: Member, now: number): WorkerView {
   const { worker } = member;
@@ -121,20 +150,20 @@ export function workerView(member: Member, now: number): WorkerView {
 }
 
 /** An event has the fields of its type in `core/events.ts`, under their public names and with payloads decoded. */
-export interface EventView {
-  index: number;
-  type: HistoryEvent["type"];
-  at: Date;
-  step?: number;
-  name?: string;
-  taskQueue?: string;
-  compatibility?: string;
-  buildId?: string;
-  workerId?: string;
-  input?: unknown;
-  result?: unknown;
-  [field: string]: unknown;
-}
+export const EventView = z.looseObject({
+  index: count,
+  type: z.string<HistoryEvent["type"]>(),
+  at: time,
+  step: count.optional(),
+  name: text.optional(),
+  taskQueue: text.optional(),
+  compatibility: text.optional(),
+  buildId: text.optional(),
+  workerId: text.optional(),
+  input: z.unknown().optional(),
+  result: z.unknown().optional(),
+});
+export type EventView = z.infer<typeof EventView>;
 
 const PUBLIC_NAMES: Record<string, string> = { queue: "taskQueue", family: "compatibility" };
 
@@ -146,17 +175,4 @@ export function eventView({ type, at, ...fields }: HistoryEvent, index: number):
       key === "input" || key === "result" ? decodePayload(value) : value,
     ]);
   return { index, type, at: new Date(at), ...Object.fromEntries(shown) };
-}
-
-/** snake_case and ISO 8601 times. Users' payloads are left as they are. */
-export function toWire(value: unknown): unknown {
-  if (value instanceof Date) return value.toISOString();
-  if (Array.isArray(value)) return value.map(toWire);
-  if (typeof value !== "object" || value === null) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, field]) => [
-      key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
-      key === "input" || key === "result" ? field : toWire(field),
-    ]),
-  );
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { KinrouteError, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { invalid, quote } from "../core/names.js";
-import { toWire } from "../ops/views.js";
+import { toWire } from "../ops/spelling.js";
 import { checkDefinition, type WorkflowDefinition } from "../workflow/definitions.js";
 import { isDivergence, Replay } from "../workflow/replay.js";
 

@@ -123,7 +123,9 @@ function generate(schema: Schema, known: unknown, all: Record<string, unknown>):
   if (schema.enum) return fc.constantFrom(...schema.enum);
   if (schema.type === "array") return fc.array(inner(schema.items), { maxLength: 3 });
   if (schema.type === "object") {
-    const fields = Object.entries(schema.properties ?? {}).map(([key, field]) => [key, inner(field, all[key])]);
+    // A wait would last until its run or lease ends.
+    const { wait: _, ...properties } = schema.properties ?? {};
+    const fields = Object.entries(properties).map(([key, field]) => [key, inner(field, all[key])]);
     return fc.record(Object.fromEntries(fields), { requiredKeys: schema.required ?? [] });
   }
   const number = fc.oneof(fc.nat(100), fc.maxSafeInteger(), fc.double());
@@ -153,7 +155,17 @@ async function makeWorld(name: string, routeId: string) {
   const lease =
     routeId === "claimTask" ? {} : await call(`POST /api/worker/tasks/${task_id}/claim`, { worker_id: name });
   if (routeId === "retryRun") await ok(`POST /api/workflows/${name}/terminate`);
-  const names = ["queue", "family", "compatibility", "type", "workflow_type", "activity_type", "name", "message"];
+  const names = [
+    "queue",
+    "from",
+    "family",
+    "compatibility",
+    "type",
+    "workflow_type",
+    "activity_type",
+    "name",
+    "message",
+  ];
   return {
     ...Object.fromEntries(names.map((key) => [key, name])),
     ...worker,

@@ -1,11 +1,10 @@
 import { type IncomingHttpHeaders, request } from "node:http";
 import { expect } from "vitest";
-import type { z } from "zod";
 import { roleOf } from "../../src/http/access.js";
 import { STATUSES } from "../../src/http/refusals.js";
-import { REPLIES } from "../../src/http/replies.js";
 import { ROUTES, startServer } from "../../src/http/server.js";
 import type { App } from "../../src/index.js";
+import { fromWire } from "../../src/ops/spelling.js";
 
 export const TOKENS = { operatorToken: "operator-5ecret", workerToken: "worker-5ecret" };
 
@@ -51,7 +50,7 @@ export function routeOf(line: string) {
 function expectDocumented(line: string, { status, body }: Answer) {
   const route = routeOf(line);
   if (status < 300) {
-    if (route) expect((REPLIES[route.reply] as z.ZodType).safeParse(body).error, line).toBeUndefined();
+    if (route) expect(route.reply.safeParse(fromWire(body)).error, line).toBeUndefined();
     return;
   }
   expect(body, line).toEqual({ reason: expect.any(String), message: expect.any(String) });

@@ -118,16 +118,17 @@ test("dry runs change nothing, mistyped names are told apart, and real actions a
   const code = { workflows: [parked] };
 
   const before = await stored(app);
-  const dry = { from: "v1", dryRun: true };
+  const dry = { dryRun: true };
+  const some = { from: "v1", ...dry };
   expect(await ops.drain(queue, "v1", dry)).toMatchObject({
     newRuns: { compatibility: "v2" },
     uncovered: [{ compatibility: "v1", openRuns: 2, examples: ["run-001", "run-002"] }],
   });
   expect((await ops.promote(queue, "v2", dry)).newRuns.compatibility).toBe("v2");
-  expect(await ops.cancel(dry)).toMatchObject({ cancelled: 2, dryRun: true });
-  expect(await ops.terminate(dry)).toMatchObject({ terminated: 2 });
-  expect(await ops.retry(dry)).toMatchObject({ retried: 1 });
-  expect(await ops.move(code, { ...dry, to: "v2" })).toMatchObject({ moved: 2, warnings: [] });
+  expect(await ops.cancel(some)).toMatchObject({ cancelled: 2, dryRun: true });
+  expect(await ops.terminate(some)).toMatchObject({ terminated: 2 });
+  expect(await ops.retry(some)).toMatchObject({ retried: 1 });
+  expect(await ops.move(code, { ...some, to: "v2" })).toMatchObject({ moved: 2, warnings: [] });
   expect(await ops.retire("v2", dry)).toMatchObject({ retirable: true, retired: false });
   expect(await ops.check(code, { family: "v1" })).toMatchObject({ checked: 2, diverged: 0 });
 
@@ -138,8 +139,8 @@ test("dry runs change nothing, mistyped names are told apart, and real actions a
   await expect(ops.check(code, { family: "vl" })).rejects.toThrow(families);
   await expect(ops.retire("vl", dry)).rejects.toThrow(families);
   await expect(ops.requeue({ state: "dead", buildId: "vl", dryRun: true })).rejects.toThrow(families);
-  expect((await ops.move(code, { ...dry, to: "vl" })).warnings.join()).toContain(families);
-  expect((await ops.retry({ ...dry, family: "vl" })).warnings.join()).toContain(families);
+  expect((await ops.move(code, { ...some, to: "vl" })).warnings.join()).toContain(families);
+  expect((await ops.retry({ ...some, family: "vl" })).warnings.join()).toContain(families);
   expect((await ops.cancel({ ...dry, from: "v2" })).note).toContain("No run matches");
   expect((await ops.audit({ action: "drian" })).note).toContain("drain");
   expect(await stored(app)).toEqual(before);
@@ -147,7 +148,8 @@ test("dry runs change nothing, mistyped names are told apart, and real actions a
   await ops.retire("v1");
   await ops.resume(queue, "v9").catch(() => {});
   const options = { from: "v1", mongoUrl: "mongodb://user:secret@host" };
-  await ops.from("a script").terminate(options);
+  await expect(ops.terminate(options)).rejects.toThrow(/^ops.terminate has the unknown field "mongoUrl"(?!.*secret)/);
+  await ops.from("a script").terminate({ from: "v1", signal: new AbortController().signal });
   const { entries } = await ops.audit();
   expect(
     entries.map(({ action, source, request, count, outcome }) => [action, source, request, count, outcome]),

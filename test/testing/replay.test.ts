@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { defineActivity, defineSignal, defineWorkflow, NonRetryableError } from "../../src/index.js";
-import { toWire } from "../../src/ops/views.js";
+import { toWire } from "../../src/ops/spelling.js";
 import { createTestApp, replay } from "../../src/testing/index.js";
 
 const approval = defineSignal<{ signedBy: string }>("approval");

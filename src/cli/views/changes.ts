@@ -1,7 +1,7 @@
 // What an operator's action did, or on a dry run would do.
 import { quote } from "../../core/names.js";
 import type { CheckResult, MoveResult } from "../../ops/replay.js";
-import type { Retirement } from "../../ops/retire.js";
+import type { Retired } from "../../ops/retire.js";
 import type { BuildChange } from "../../ops/rollout.js";
 import { gapLines, newRunsLine } from "./fleet.js";
 import { count, sections, table } from "./layout.js";
@@ -53,12 +53,7 @@ export function moveLines({ moved, skipped, dryRun }: MoveResult, to: string): s
   );
 }
 
-export function retireLines({
-  compatibility,
-  retirable,
-  retired,
-  blockers,
-}: Retirement & { retired: boolean }): string[] {
+export function retireLines({ compatibility, retirable, retired, blockers }: Retired): string[] {
   const verdict = retired ? "is retired: nothing needs its workers" : retirable ? "can be retired" : "is still needed";
   return sections(
     [`Family ${quote(compatibility)} ${verdict}.`],

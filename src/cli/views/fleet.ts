@@ -1,7 +1,6 @@
 import { formatDuration } from "../../core/duration.js";
 import { quote } from "../../core/names.js";
-import { type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
-import type { BuildsView } from "../../ops/inspect.js";
+import { type BuildsView, type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
 import type { WorkerView } from "../../ops/views.js";
 import { ago, count, sections, table } from "./layout.js";
 

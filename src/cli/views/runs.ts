@@ -1,8 +1,8 @@
 import { formatDuration } from "../../core/duration.js";
 import type { Failure } from "../../core/errors.js";
 import type { AuditView } from "../../ops/audit.js";
-import type { HistoryView } from "../../ops/inspect.js";
-import type { EventView, RunView, TaskView } from "../../ops/views.js";
+import type { HistoryView } from "../../ops/history.js";
+import { diagnosisLines, type EventView, type RunView, type TaskView } from "../../ops/views.js";
 import { ago, clip, fields, sections, table, time } from "./layout.js";
 
 export function runLines(run: RunView): string[] {
@@ -22,10 +22,6 @@ export function runLines(run: RunView): string[] {
     }),
     diagnosisLines(run),
   );
-}
-
-export function diagnosisLines({ compatibilityStatus, diagnosis: { message, remedy } }: RunView): string[] {
-  return [compatibilityStatus === "compatible" ? message : `BLOCKED: ${message}`, ...(remedy ? [remedy] : [])];
 }
 
 export function runsLines({ runs }: { runs: RunView[] }): string[] {

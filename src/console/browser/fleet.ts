@@ -1,7 +1,6 @@
 // The first screen: task queues against families, the worst first.
-import type { FleetView } from "../../ops/fleet.js";
+import type { BuildsView, FleetView } from "../../ops/fleet.js";
 import type { Health } from "../../ops/health.js";
-import type { BuildsView } from "../../ops/inspect.js";
 import { get, type Query, serverTime } from "./api.js";
 import { type Route, routeFigures, stateOf, tile, worstFirst } from "./coverage.js";
 import { type Child, h } from "./dom.js";

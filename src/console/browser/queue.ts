@@ -1,6 +1,5 @@
 // A task queue: its builds, where its new runs go, and its routes.
-import type { BuildView, FleetView, NewRunsView } from "../../ops/fleet.js";
-import type { BuildsView } from "../../ops/inspect.js";
+import type { BuildsView, BuildView, FleetView, NewRunsView } from "../../ops/fleet.js";
 import { buildButton } from "./actions.js";
 import { get, type Query } from "./api.js";
 import { shareBars, tile, worstFirst } from "./coverage.js";

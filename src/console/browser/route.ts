@@ -1,7 +1,7 @@
 // A route: whether it has a worker, and its runs.
 import type { RunStatus } from "../../core/model.js";
-import type { FleetView } from "../../ops/fleet.js";
-import type { BuildsView, Inspector } from "../../ops/inspect.js";
+import type { BuildsView, FleetView } from "../../ops/fleet.js";
+import type { Ops } from "../../ops/ops.js";
 import { requeueButtons, resumeButtons } from "./actions.js";
 import { ApiError, get, type Query } from "./api.js";
 import { routeFigures, stateOf } from "./coverage.js";
@@ -35,7 +35,7 @@ export async function routePage(query: Query): Promise<Page> {
   const filter = { task_queue: queue, compatibility: family, status, cursor, limit: RUNS_PER_PAGE };
   const [fleet, list] = await Promise.all([
     get<FleetView>(["fleet"]),
-    get<Awaited<ReturnType<Inspector["runs"]>>>(["workflows"], filter),
+    get<Awaited<ReturnType<Ops["runs"]>>>(["workflows"], filter),
   ]);
   const route = fleet.routes.find((route) => route.task_queue === queue && route.compatibility === family);
   if (!route && list.runs.length === 0 && !query.status) {

@@ -1,7 +1,8 @@
 // A run: its diagnosis, and a timeline that shows which build ran each step.
 import type { Diagnosis } from "../../core/diagnosis.js";
 import type { Failure } from "../../core/errors.js";
-import type { BuildsView, HistoryView } from "../../ops/inspect.js";
+import type { BuildsView } from "../../ops/fleet.js";
+import type { HistoryView } from "../../ops/history.js";
 import type { EventView, RunView } from "../../ops/views.js";
 import { resumeButtons } from "./actions.js";
 import { get, type Query, type Wire } from "./api.js";

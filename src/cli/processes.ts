@@ -1,19 +1,21 @@
 // The commands that run until they are stopped.
 import type { Command } from "commander";
-import type { App } from "../../app/app.js";
-import { readSettings } from "../../app/settings.js";
-import { parseDuration } from "../../core/duration.js";
-import { KinrouteError } from "../../core/errors.js";
-import { quote } from "../../core/names.js";
-import { accepts } from "../../dev/ports.js";
-import { devDataDir, recordDev, runningDev, type ServiceUrls } from "../../dev/state.js";
-import type { Server } from "../../http/server.js";
-import type { Logger } from "../../runtime/host.js";
-import { aborted, interruption } from "../interrupt.js";
-import { processLog, survive } from "../log.js";
-import { loadModule } from "../module.js";
-import { action, type Globals, number, port, show, withApp } from "../session.js";
-import { fields } from "../views/layout.js";
+import type { App } from "../app/app.js";
+import { readSettings } from "../app/settings.js";
+import { parseDuration } from "../core/duration.js";
+import { KinrouteError } from "../core/errors.js";
+import { quote } from "../core/names.js";
+import { accepts } from "../dev/ports.js";
+import { devDataDir, recordDev, runningDev, type ServiceUrls } from "../dev/state.js";
+import type { Server } from "../http/server.js";
+import type { Logger } from "../runtime/host.js";
+import { number, port } from "./flags.js";
+import { aborted, interruption } from "./interrupt.js";
+import { processLog, survive } from "./log.js";
+import { loadModule } from "./module.js";
+import { show, withApp } from "./session.js";
+import { type Globals, requireServices, type Setting, settingOption } from "./settings.js";
+import { fields } from "./views/layout.js";
 
 interface ServeFlags extends Globals {
   host?: string;
@@ -28,6 +30,25 @@ interface WorkerFlags {
   metricsHost?: string;
 }
 
+const TIMING: Setting[] = ["lease", "workerTtl", "retention"];
+const OF_SERVER: Setting[] = [...TIMING, "workerToken"];
+const OF_WORKER: Setting[] = ["buildId", "current", "supported", ...TIMING];
+
+/** `run` gets the command's own flags and the settings as one object, then its argument. */
+function action<Flags extends Globals>(
+  command: Command,
+  settings: Setting[],
+  run: (flags: Flags, argument: string) => Promise<void>,
+): void {
+  for (const key of settings) command.addOption(settingOption(key));
+  command.action((argument) => {
+    const flags = command.optsWithGlobals<Flags>();
+    // `dev` brings its own services, so only the flag is a mistake there.
+    if (flags.url || command.name() !== "dev") requireServices(flags, `"kinroute ${command.name()}"`);
+    return run(flags, argument);
+  });
+}
+
 export function addProcessCommands(program: Command): void {
   const server = (name: string, description: string): Command =>
     program
@@ -35,9 +56,11 @@ export function addProcessCommands(program: Command): void {
       .description(description)
       .option("--host <host>", "the address to listen on; beyond loopback it needs tokens (default: 127.0.0.1)")
       .option("--port <port>", "0 picks a free one", port, 7420);
-  action(server("dev", "Start a local MongoDB and RabbitMQ, which keep their data, and the server"), dev);
-  action<ServeFlags>(server("serve", "Serve the HTTP API, the console and metrics, and run the sweeper"), (flags) =>
-    serve(flags, processLog(flags.json)),
+  action(server("dev", "Start a local MongoDB and RabbitMQ, which keep their data, and the server"), OF_SERVER, dev);
+  action<ServeFlags>(
+    server("serve", "Serve the HTTP API, the console and metrics, and run the sweeper"),
+    OF_SERVER,
+    (flags) => serve(flags, processLog(flags.json)),
   );
   action(
     program
@@ -48,6 +71,7 @@ export function addProcessCommands(program: Command): void {
       .option("--grace <duration>", "how long running tasks get to finish at SIGTERM", "30s")
       .option("--metrics-port <port>", "serve /metrics and /api/ready there; 0 picks a free one", port)
       .option("--metrics-host <host>", "the address to serve them on (default: 127.0.0.1)"),
+    OF_WORKER,
     worker,
   );
 }
@@ -82,13 +106,13 @@ async function worker(flags: WorkerFlags & Globals, module: string): Promise<voi
       await running.stop({ grace });
       await metrics?.close();
     },
-    { logger, brokerOptional: false },
+    { logger },
   );
 }
 
 async function serveMetrics(app: App, { metricsHost, metricsPort }: WorkerFlags): Promise<Server | undefined> {
   if (metricsPort === undefined) return undefined;
-  const { startMetricsServer } = await import("../../http/monitoring.js");
+  const { startMetricsServer } = await import("../http/monitoring.js");
   return startMetricsServer(app, { host: metricsHost, port: metricsPort });
 }
 
@@ -96,7 +120,7 @@ function serve(flags: ServeFlags, logger: Logger, local?: ServiceUrls): Promise<
   return withApp(
     flags,
     async (app) => {
-      const { startServer } = await import("../../http/server.js");
+      const { startServer } = await import("../http/server.js");
       const signal = interruption();
       const { url, close } = await startServer(app, { host: flags.host, port: flags.port });
       const { namespace } = app.settings;
@@ -108,7 +132,7 @@ function serve(flags: ServeFlags, logger: Logger, local?: ServiceUrls): Promise<
       logger.info({}, "Stopping");
       await close();
     },
-    { logger, brokerOptional: false },
+    { logger },
   );
 }
 
@@ -123,7 +147,7 @@ async function dev(flags: ServeFlags): Promise<void> {
   }
   const logger = processLog(flags.json);
   const log = (message: string): void => logger.info({}, message);
-  const { startServices } = await import("../../dev/services.js");
+  const { startServices } = await import("../dev/services.js");
   const { mongoUrl, amqpUrl, source, stop } = await startServices({ ...flags, dataDir: devDataDir(), log });
   try {
     const urls = { mongoUrl, amqpUrl };

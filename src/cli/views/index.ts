@@ -1,0 +1,53 @@
+// How each command's answer reads on a terminal. The compiler wants one for every form of every command.
+import { quote } from "../../core/names.js";
+import type { Checked, Command } from "../../ops/command.js";
+import type { COMMANDS } from "../../ops/commands/index.js";
+import { buildChangeLines, checkLines, moveLines, retireLines, tallyLine } from "./changes.js";
+import { buildsLines, fleetLines, workersLines } from "./fleet.js";
+import { sections } from "./layout.js";
+import { auditLines, historyLines, runLines, runsLines, tasksLines } from "./runs.js";
+
+type View<C> =
+  C extends Command<infer S, infer _Args, infer Answer, infer _Progress>
+    ? (answer: Answer, input: Checked<S>) => string[]
+    : { [At in keyof C]: View<C[At]> };
+
+const CANCELLING = "The run is asked to stop. It stays open until a worker of its family has run its compensation.";
+
+const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } = {
+  start: runLines,
+  signal: (_, { workflowId, name }) => [`Signal ${quote(name)} sent to ${quote(workflowId)}.`],
+  cancel: [
+    (run) => sections(run.status === "running" ? [CANCELLING] : [], runLines(run)),
+    ({ cancelled, dryRun }) => [tallyLine(cancelled, "run", "cancelled", dryRun)],
+  ],
+  terminate: [runLines, ({ terminated, dryRun }) => [tallyLine(terminated, "run", "terminated", dryRun)]],
+  retry: [runLines, ({ retried, dryRun }) => [tallyLine(retried, "run", "retried", dryRun)]],
+  requeue: ({ requeued, dryRun }) => [tallyLine(requeued, "task", "requeued", dryRun)],
+  fail: runLines,
+
+  status: fleetLines,
+  runs: runsLines,
+  tasks: tasksLines,
+  workers: workersLines,
+  builds: buildsLines,
+  explain: runLines,
+  history: historyLines,
+  retirement: (answer) => retireLines({ ...answer, retired: false }),
+  audit: auditLines,
+
+  drain: (change) => buildChangeLines(change, "drained"),
+  resume: (change) => buildChangeLines(change, "resumed"),
+  promote: (change, { percent }) =>
+    buildChangeLines(
+      change,
+      percent === undefined ? "promoted" : percent > 0 ? `ramped to ${percent}%` : "without a ramp",
+    ),
+  check: checkLines,
+  move: (result, { to }) => moveLines(result, to),
+  retire: retireLines,
+};
+
+export function viewOf(name: string, form: number): View<Command> {
+  return [VIEWS[name as keyof typeof VIEWS]].flat()[form] as View<Command>;
+}

@@ -1,0 +1,62 @@
+// The route of each command, made from its declaration.
+import { z } from "zod";
+import { type Command, formsOf, type RouteLine, type Shape } from "../ops/command.js";
+import { COMMANDS } from "../ops/commands/index.js";
+import { name } from "../ops/fields.js";
+import { view } from "../ops/schema.js";
+import { routeOf, wireName } from "../ops/spelling.js";
+import type { Reason } from "./refusals.js";
+import { optional, type Route, route } from "./route.js";
+
+function inBody(field: z.ZodType): z.ZodType {
+  return field instanceof z.ZodOptional ? optional(field.unwrap() as z.ZodType, field.description) : field;
+}
+
+/** A query holds only text. */
+function inQuery(field: z.ZodType): z.ZodType {
+  if (field instanceof z.ZodOptional)
+    return inQuery(field.unwrap() as z.ZodType)
+      .optional()
+      .describe(field.description ?? "");
+  if (field instanceof z.ZodNumber) return z.coerce.number().pipe(field);
+  return field instanceof z.ZodBoolean ? z.stringbool() : field;
+}
+
+function commandRoute(name: string, command: Command, [line, id]: [RouteLine, string]): Route {
+  const { method, inPath } = routeOf(command);
+  const spelt = (field: string): string => inPath.get(field) ?? wireName(field);
+  const parts: Record<"params" | "query" | "body", Shape> = { params: {}, query: {}, body: {} };
+  for (const [field, schema] of Object.entries(command.input)) {
+    if (inPath.has(field)) parts.params[spelt(field)] = schema;
+    else if (method === "POST") parts.body[spelt(field)] = inBody(schema);
+    else parts.query[spelt(field)] = inQuery(schema);
+  }
+  const spec = {
+    id,
+    // What follows "exits" is about the command line.
+    summary: `${command.summary.replace(/; exits .*/, "")}.`,
+    reply: command.output,
+    refusals: command.refusals as Reason[] | undefined,
+    command: true,
+  };
+  return route(line, { ...spec, ...parts }, (fields, { ops, caller = {} }) => {
+    const input = Object.keys(command.input).map((field) => [field, fields[spelt(field)]]);
+    return ops.perform(name, command, Object.fromEntries(input), caller);
+  });
+}
+
+export const COMMAND_ROUTES: Route[] = [
+  ...Object.entries(COMMANDS).flatMap(([name, forms]) =>
+    formsOf(forms).flatMap((command) => (command.route ? [commandRoute(name, command, command.route)] : [])),
+  ),
+  route(
+    "POST /api/calls/{id}/interrupt",
+    {
+      id: "interruptCall",
+      summary: "Stop a command that is being followed. Its own stream then ends with what it has done.",
+      params: { id: name },
+      reply: view("Interrupted", { interrupted: z.boolean().describe("false if this server has no such call.") }),
+    },
+    async ({ id }, { calls }) => ({ interrupted: calls.interrupt(id) }),
+  ),
+];

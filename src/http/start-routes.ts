@@ -1,0 +1,60 @@
+// Starts for programs, which name the kind and get their answer at once. The command `start` has a route of its own.
+import { z } from "zod";
+import { type NamedStartOptions, startRequest } from "../app/requests.js";
+import { family, id, name, payload } from "../ops/fields.js";
+import { RunView } from "../ops/views.js";
+import { type Exchange, optional, type Route, route } from "./route.js";
+
+const duration = z.string().describe("Such as 500ms, 30s, 5m, 2h or 7d.");
+const startFields = {
+  task_queue: name,
+  input: payload,
+  workflow_id: optional(id, "Starting an id that exists gives that run, so a start with an id is safe to repeat."),
+  compatibility: optional(family, "Pins the run to this family, whatever the queue says."),
+  reuse: optional(z.boolean(), "Starts anew if the id's run is closed."),
+};
+
+/** Not `app.start`, which waits out an outage and lends the run this process's own family. */
+async function start(
+  { app, created }: Exchange,
+  type: string,
+  fields: z.output<z.ZodObject<typeof startFields>>,
+  more?: Partial<NamedStartOptions>,
+): Promise<RunView> {
+  const { task_queue: queue, workflow_id: id, compatibility: family, reuse, input } = fields;
+  const request = startRequest(type, input, { queue, id, family, reuse, ...more }, undefined);
+  const started = await app.router.runs.start(request);
+  if (started.created) created();
+  return app.ops.describe(started.run);
+}
+
+export const START_ROUTES: Route[] = [
+  route(
+    "POST /api/workflows",
+    {
+      id: "startWorkflow",
+      summary: "Start a workflow.",
+      body: { workflow_type: name, ...startFields },
+      reply: RunView,
+      creates: true,
+    },
+    (fields, exchange) => start(exchange, fields.workflow_type, fields),
+  ),
+  route(
+    "POST /api/activities",
+    {
+      id: "startActivity",
+      summary: "Start a run of one activity.",
+      body: {
+        activity_type: name,
+        ...startFields,
+        retry: optional(z.strictObject({ attempts: optional(z.int()), backoff: optional(duration) })),
+        timeout: optional(duration, "For each attempt. Default 1h."),
+      },
+      reply: RunView,
+      creates: true,
+    },
+    (fields, exchange) =>
+      start(exchange, fields.activity_type, fields, { kind: "activity", retry: fields.retry, timeout: fields.timeout }),
+  ),
+];

@@ -1,0 +1,114 @@
+// The commands that only look.
+import { z } from "zod";
+import { WORKER_STATUSES } from "../../core/admission.js";
+import { RUN_STATUSES } from "../../core/model.js";
+import { AuditView, auditView } from "../audit.js";
+import { command } from "../command.js";
+import { name, only, optional, page, workflowId } from "../fields.js";
+import { BuildsView, buildsView, FleetView, fleetView, workerViews } from "../fleet.js";
+import { HistoryView, readHistory } from "../history.js";
+import { noteIfEmpty } from "../known.js";
+import { readPage } from "../paging.js";
+import { nextCursor, note, view } from "../schema.js";
+import { runFilters, select } from "../selection.js";
+import { RunView, WorkerView } from "../views.js";
+
+export const status = command({
+  summary: "Show every route with its coverage, and every worker; exits 1 while work is blocked",
+  route: ["GET /api/fleet", "readFleet"],
+  input: {},
+  output: FleetView,
+  watch: true,
+  no: ({ routes }) => routes.some((route) => route.blockedTasks > 0),
+  run: async (_, { inspector }) => fleetView(await inspector.snapshot()),
+});
+
+export const runs = command({
+  summary: "List runs, one for each workflow id",
+  route: ["GET /api/workflows", "listRuns"],
+  input: { ...runFilters, family: only.family, status: optional(z.enum(RUN_STATUSES), "only this status"), ...page },
+  output: view("Runs", { runs: z.array(RunView), nextCursor, note }),
+  async run(input, { router, inspector }) {
+    const filter = select({ ...input, from: input.family }, input.status && [input.status]);
+    const [found, nextCursor] = await readPage(
+      input,
+      (page) => router.context.store.findRuns(filter, page),
+      (run) => run.workflowId,
+    );
+    return {
+      runs: await inspector.describeAll(found),
+      nextCursor,
+      note: await noteIfEmpty(router, found, "run", filter),
+    };
+  },
+});
+
+export const workers = command({
+  summary: "List workers",
+  route: ["GET /api/workers", "listWorkers"],
+  input: {
+    queue: only.queue,
+    buildId: optional(name, "only this build"),
+    status: optional(z.enum(WORKER_STATUSES), "only this status"),
+  },
+  output: view("Workers", { workers: z.array(WorkerView), note }),
+  async run({ queue, buildId, status }, { router }) {
+    const workers = workerViews(await router.registry.fleet()).filter(
+      (worker) =>
+        (queue ?? worker.taskQueue) === worker.taskQueue &&
+        (buildId ?? worker.buildId) === worker.buildId &&
+        (status ?? worker.status) === worker.status,
+    );
+    return { workers, note: await noteIfEmpty(router, workers, "worker", { queue, buildId }) };
+  },
+});
+
+export const builds = command({
+  summary: "Show a task queue's builds, and where its new runs go",
+  route: ["GET /api/task-queues/{queue}/build-ids", "listBuilds"],
+  args: ["queue"],
+  input: { queue: name },
+  output: BuildsView,
+  async run({ queue }, { router, inspector }) {
+    const { store, workerTtlMs } = router.context;
+    const [snapshot, leases] = await Promise.all([inspector.snapshot(), store.leases(queue)]);
+    const answer = buildsView(snapshot, queue, leases, workerTtlMs);
+    return { ...answer, note: await noteIfEmpty(router, answer.buildIds, "build", { queue }) };
+  },
+});
+
+export const explain = command({
+  summary: "Say what a run waits for, and what would help",
+  route: ["GET /api/workflows/{id}", "explainRun"],
+  args: ["workflowId"],
+  input: { workflowId },
+  output: RunView,
+  refusals: ["run_not_found"],
+  run: async ({ workflowId }, { inspector }) => inspector.describe(await inspector.currentRun(workflowId)),
+});
+
+export const history = command({
+  summary: "Show a run's events, and the build behind each: all of them, unless a page is asked for",
+  route: ["GET /api/workflows/{id}/history", "readHistory"],
+  args: ["workflowId"],
+  input: { workflowId, runId: optional(name, "an earlier run of this id"), ...page },
+  output: HistoryView,
+  refusals: ["run_not_found"],
+  run: async (input, { router, inspector }) => readHistory(router, await inspector.currentRun(input.workflowId), input),
+});
+
+export const audit = command({
+  summary: "List what operators have done",
+  route: ["GET /api/audit", "readAudit"],
+  input: { action: optional(name, "only this command"), ...page },
+  output: view("Audit", { entries: z.array(AuditView), nextCursor, note }),
+  async run(input, { router, actions }) {
+    const [found, nextCursor] = await readPage(
+      input,
+      (page) => router.context.store.audit({ action: input.action }, page),
+      ({ id }) => id,
+    );
+    const note = found.length > 0 ? undefined : `No entry matches. The actions are ${actions.join(", ")}.`;
+    return { entries: found.map(auditView), nextCursor, note };
+  },
+});

@@ -1,0 +1,119 @@
+import { z } from "zod";
+import { invalid, quote, UNVERSIONED } from "../../core/names.js";
+import * as queues from "../../core/queues.js";
+import type { Definitions } from "../../workflow/definitions.js";
+import { awaitArrival } from "../arrival.js";
+import { command } from "../command.js";
+import { dryRun, family, id, name, optional, waiting } from "../fields.js";
+import { CheckResult, checkRuns, MoveResult, moveRuns } from "../replay.js";
+import { Retired, Retirement, readRetirement, retireFamily } from "../retire.js";
+import { BuildChange, changeBuild, waitForLeases } from "../rollout.js";
+import { runFilters, SELECTED, select, selection } from "../selection.js";
+
+const buildId = name.nullable().transform((build) => build ?? UNVERSIONED);
+const build = { queue: name, buildId: buildId.describe("a build id; over HTTP, null means unversioned"), dryRun };
+const onBuild = { args: ["queue", "buildId"], output: BuildChange } as const;
+const definitions = z
+  .custom<Definitions>((value) => typeof value === "object" && value !== null)
+  .describe("a module that exports the workflows");
+
+export const drain = command({
+  ...onBuild,
+  summary: "Give a build no further task, and say which runs that leaves without a worker",
+  route: ["POST /api/task-queues/{queue}/build-ids/drain", "drainBuild"],
+  input: { ...build, ...waiting("it holds no lease") },
+  refusals: ["unknown_queue", "unknown_build"],
+  audit: ["queue", "buildId", "wait"],
+  progress: "leases still held",
+  no: ({ leasedTasks, dryRun }, { wait }) => wait === true && !dryRun && leasedTasks > 0,
+  run: ({ queue, buildId, wait }, call) =>
+    changeBuild(
+      call,
+      { queue, buildId },
+      (record, _, now) => queues.drain(record, buildId, now),
+      async () => {
+        await call.router.registry.fence(queue, buildId);
+        if (wait) await waitForLeases(call, { queue, buildId });
+      },
+    ),
+});
+
+export const resume = command({
+  ...onBuild,
+  summary: "Let a drained build take tasks again",
+  route: ["POST /api/task-queues/{queue}/build-ids/resume", "resumeBuild"],
+  input: build,
+  refusals: ["unknown_queue", "unknown_build"],
+  audit: ["queue", "buildId"],
+  run: ({ queue, buildId }, call) => changeBuild(call, { queue, buildId }, (record) => queues.resume(record, buildId)),
+});
+
+export const promote = command({
+  ...onBuild,
+  summary: "Send new runs to a build's family",
+  route: ["POST /api/task-queues/{queue}/build-ids/promote", "promoteBuild"],
+  input: { ...build, percent: optional(z.number(), "only this share of them; 0 ends a ramp") },
+  refusals: ["unknown_queue", "unknown_build", "no_active_worker"],
+  audit: ["queue", "buildId", "percent"],
+  progress: "seconds waited for the build",
+  async run({ queue, buildId, percent }, call) {
+    await awaitArrival(call, queue, buildId);
+    return changeBuild(call, { queue, buildId }, (record, workers, now) =>
+      queues.promote(record, buildId, percent, workers, now),
+    );
+  },
+});
+
+export const check = command({
+  summary: "Replay a family's open runs on this code, and write nothing; exits 1 if any diverges",
+  args: ["definitions"],
+  input: { definitions, family: family.describe("whose runs to replay"), ...runFilters, dryRun },
+  output: CheckResult,
+  progress: "runs replayed",
+  no: ({ diverged }) => diverged > 0,
+  run: (input, call) => checkRuns(call, input.definitions, select({ ...input, from: input.family }, ["running"])),
+});
+
+export const move = command({
+  summary: "Re-pin each open run that replays on this code; exits 1 if it skips any",
+  args: ["definitions"],
+  input: {
+    definitions,
+    ...selection,
+    to: family.describe("the family of this code"),
+    id: optional(id, "only this run"),
+    dryRun,
+  },
+  output: MoveResult,
+  audit: ["id", ...SELECTED, "to"],
+  progress: "runs replayed",
+  check({ from, to }) {
+    if (to === from) throw invalid(`The runs are in family ${quote(to)} already.`);
+  },
+  no: ({ skipped }) => skipped.length > 0,
+  run: (input, call) => moveRuns(call, input.definitions, select(input, ["running"]), input),
+});
+
+export const retirement = command({
+  summary: "Say what still needs a family; exits 1 while anything does",
+  route: ["GET /api/families/{family}/retirement", "readRetirement"],
+  args: ["family"],
+  input: { family },
+  output: Retirement,
+  refusals: ["unknown_family"],
+  no: ({ retirable }) => !retirable,
+  run: ({ family }, { router }) => readRetirement(router, family),
+});
+
+export const retire = command({
+  summary: "Remove a family's queues; exits 1, naming the blockers, while it is needed",
+  route: ["POST /api/families/{family}/retire", "retireFamily"],
+  args: ["family"],
+  input: { family, ...waiting("nothing needs it"), dryRun },
+  output: Retired,
+  refusals: ["unknown_family"],
+  audit: ["wait", "family"],
+  progress: "runs or queues still need it",
+  no: ({ retirable }) => !retirable,
+  run: ({ family, wait }, call) => retireFamily(call, family, wait).finally(() => call.inspector.counts.forget()),
+});

@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { KinrouteError } from "../../core/errors.js";
+import { KINDS, type Lane, TASK_STATES, type Task } from "../../core/model.js";
+import { quote } from "../../core/names.js";
+import { giveUp } from "../../core/tasks.js";
+import type { TaskFilter } from "../../store/store.js";
+import { BulkResult, requeueTasks } from "../bulk.js";
+import { type Checked, command } from "../command.js";
+import { dryRun, name, only, optional, page } from "../fields.js";
+import { noteIfEmpty } from "../known.js";
+import { readPage } from "../paging.js";
+import { count, nextCursor, note, view } from "../schema.js";
+import { RunView, TaskView, taskView } from "../views.js";
+
+const state = z.enum(TASK_STATES).describe("only this state");
+const filters = {
+  ...only,
+  buildId: optional(name, "only tasks that this build leased last"),
+  kind: optional(z.enum(KINDS), "only this kind"),
+  taskId: optional(name, "only this task"),
+  state: optional(state, "only this state"),
+};
+
+function taskFilter({ queue, family, buildId, type, kind, taskId, state }: Checked<typeof filters>): TaskFilter {
+  return { queue, family, buildId, type, kind, id: taskId, state };
+}
+
+export const tasks = command({
+  summary: "List open tasks",
+  route: ["GET /api/tasks", "listTasks"],
+  input: { ...filters, ...page },
+  output: view("Tasks", { tasks: z.array(TaskView), nextCursor, note }),
+  async run(input, { router }) {
+    const filter = taskFilter(input);
+    const [found, nextCursor] = await readPage(
+      input,
+      (page) => router.context.store.findTasks(filter, page),
+      (task) => task.id,
+    );
+    const fleet = await router.registry.fleet();
+    const tasks = found.map((task) => taskView(task as Task & Lane, fleet));
+    return { tasks, nextCursor, note: await noteIfEmpty(router, tasks, "task", filter) };
+  },
+});
+
+export const requeue = command({
+  summary: "Offer tasks to their own family again, with their lost leases forgotten; a lease is revoked",
+  route: ["POST /api/tasks/requeue", "requeueTasks"],
+  input: { ...filters, state, limit: optional(z.int().min(1), "at most this many"), dryRun },
+  output: view("Requeued", { requeued: count, ...BulkResult.shape }),
+  refusals: ["unknown_queue", "unknown_family", "unknown_build"],
+  audit: ["queue", "buildId", "taskId", "family", "type", "kind", "state", "limit"],
+  progress: "tasks looked at",
+  async run(input, call) {
+    const summary = await requeueTasks(call, taskFilter(input), input.limit);
+    return { requeued: call.count, ...summary };
+  },
+});
+
+export const fail = command({
+  summary: "Give up on an activity: its workflow gets the message as an error",
+  route: ["POST /api/tasks/{id}/fail", "giveUpTask"],
+  args: ["taskId"],
+  input: { taskId: name, message: z.string().regex(/\S/, "Say why.").describe("the error's message") },
+  output: RunView,
+  refusals: ["task_not_found"],
+  audit: ["taskId", "message"],
+  async run({ taskId, message }, call) {
+    const { router, inspector } = call;
+    let workflowId = "";
+    const found = await router.tasks.change(taskId, "fresh", (draft, task) => {
+      giveUp(draft, task, message);
+      workflowId = task.workflowId;
+      return true;
+    });
+    if (!found) {
+      throw new KinrouteError("task_not_found", `There is no open task ${quote(taskId)}. "kinroute tasks" lists them.`);
+    }
+    call.count = 1;
+    router.context.broker.announce("aborted", [taskId]);
+    return inspector.describe(await inspector.currentRun(workflowId));
+  },
+});
