@@ -9,6 +9,9 @@ import { type Globals, isSetting, setting, settingOption } from "./settings.js";
 
 export type Flags = Globals & Record<string, unknown>;
 
+/** What help calls a flag's value, where the flag's own last word does not say. */
+const VALUES: Record<string, string> = { from: "family", to: "family", timeout: "duration" };
+
 /** Reads a flag's number. Its range is checked by whatever takes it. */
 export function number(text: string): number {
   if (!/^\d+(\.\d+)?$/.test(text.trim())) throw new InvalidArgumentError("Write a number, like 10.");
@@ -33,7 +36,8 @@ function optionFor(field: string, schema: z.ZodType): Option {
   const type = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
   if (type instanceof z.ZodBoolean) return new Option(`--${flag}`, description);
   if (type instanceof z.ZodEnum) return new Option(`--${flag} <${flag}>`, `${description}: ${type.options.join(", ")}`);
-  if (!(type instanceof z.ZodNumber)) return new Option(`--${flag} <${flag.split("-").at(-1)}>`, description);
+  if (!(type instanceof z.ZodNumber))
+    return new Option(`--${flag} <${VALUES[field] ?? flag.split("-").at(-1)}>`, description);
   const read = field === "percent" ? (text: string): number => number(text.replace(/%\s*$/, "")) : number;
   return new Option(`--${flag} <n>`, description).argParser(read);
 }

@@ -8,8 +8,10 @@ import { routeOf, wireName } from "../ops/spelling.js";
 import type { Reason } from "./refusals.js";
 import { optional, type Route, route } from "./route.js";
 
+/** In a payload, `null` is a value like any other. */
 function inBody(field: z.ZodType): z.ZodType {
-  return field instanceof z.ZodOptional ? optional(field.unwrap() as z.ZodType, field.description) : field;
+  if (!(field instanceof z.ZodOptional) || field.unwrap() instanceof z.ZodUnknown) return field;
+  return optional(field.unwrap() as z.ZodType, field.description);
 }
 
 /** A query holds only text. */

@@ -50,15 +50,15 @@ export async function changeBuild(
 
 export async function waitForLeases(call: Call, { queue, buildId }: BuildTarget): Promise<void> {
   const { context, sweeper } = call.router;
-  while (!call.signal?.aborted) {
+  for (;;) {
     const leased = (await context.store.leases(queue)).get(buildId);
     if (!leased) return;
+    if (call.signal?.aborted) return call.tell?.("Stopped waiting. The build stays drained.");
     call.onProgress?.(leased);
     await sleep(context.host, 250);
     // If the last worker was killed, no other process is there to expire its leases.
     await sweeper.wakeDue("leased");
   }
-  call.tell?.("Stopped waiting. The build stays drained.");
 }
 
 /** With `preview`, that change is applied to a copy first. */

@@ -17,6 +17,12 @@ await run.signal(approval, { by: 7 });
 defineWorkflow({ name: "wrong", run: (ctx) => ctx.activity(charge, "500") });
 // @ts-expect-error: a view
 (await app.ops.status()).queues;
+// @ts-expect-error: an option of a command
+await app.ops.runs({ customer: "a" });
+// @ts-expect-error: the answer for one id, which has no count
+(await app.ops.cancel("order-1")).cancelled;
+(await app.ops.cancel({ from: "v1", onProgress: (count) => count.toFixed() })).cancelled.toFixed();
+await app.ops.drain("orders", null, { wait: true, timeout: "1m", signal: AbortSignal.timeout(1) });
 // @ts-expect-error: a substitute's result
 substitute(charge, () => 7);
 // @ts-expect-error: a duration
