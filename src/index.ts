@@ -26,6 +26,7 @@ export type { BuildChange } from "./ops/rollout.js";
 export type { EventView, RunView, TaskView, WorkerView } from "./ops/views.js";
 export type { Logger } from "./runtime/host.js";
 export type { Worker } from "./worker/worker.js";
+export type { WorkflowContext } from "./workflow/context.js";
 export {
   type ActivityContext,
   type ActivityDefinition,
@@ -34,6 +35,5 @@ export {
   defineSignal,
   defineWorkflow,
   type SignalDefinition,
-  type WorkflowContext,
   type WorkflowDefinition,
 } from "./workflow/definitions.js";

@@ -1,6 +1,7 @@
 import { hostname } from "node:os";
 import { KinrouteError } from "../core/errors.js";
 import { type IdentityOptions, resolveIdentity } from "../core/families.js";
+import { FORMAT, type Formatted } from "../core/format.js";
 import { checkId, checkName, invalid, quote } from "../core/names.js";
 import { Ops } from "../ops/ops.js";
 import type { Context } from "../router/context.js";
@@ -32,10 +33,10 @@ export class App {
   private closed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(services: Pick<Context, "store" | "broker" | "host">, settings: Settings, source: string) {
+  constructor(services: Pick<Context, "store" | "broker" | "host"> & Formatted, settings: Settings, source: string) {
     const { leaseMs, workerTtlMs, retentionMs } = settings;
     this.settings = settings;
-    this.router = new Router({ ...services, leaseMs, workerTtlMs, retentionMs });
+    this.router = new Router({ format: FORMAT, ...services, leaseMs, workerTtlMs, retentionMs });
     this.ops = new Ops(this.router, source);
   }
 

@@ -6,7 +6,8 @@ import type { Ops } from "../ops/ops.js";
 import type { RunView } from "../ops/views.js";
 import type { Router } from "../router/router.js";
 import { briefly } from "../runtime/persist.js";
-import { checkDefinition, type InputArgs, type SignalDefinition } from "../workflow/definitions.js";
+import type { InputArgs } from "../workflow/context.js";
+import { checkDefinition, type SignalDefinition } from "../workflow/definitions.js";
 
 export interface SignalOptions {
   /** A signal with a request id that this run has had in the last seven days is not applied again. */

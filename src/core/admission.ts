@@ -1,5 +1,6 @@
 import { type Refusal, refuse } from "./errors.js";
 import { supports } from "./families.js";
+import { canRead } from "./format.js";
 import type { Build, Kind, Lane, QueueRecord, TaskKind, WorkerRecord } from "./model.js";
 import { quote } from "./names.js";
 
@@ -45,6 +46,9 @@ export function admit(member: Member | undefined, lane: Lane<TaskKind>, now: num
   }
   if (!worker.kinds.includes(lane.kind as Kind)) {
     return refuse("task_not_claimable", `This worker does not run ${lane.kind} tasks.`);
+  }
+  if (!canRead(worker, lane)) {
+    return refuse("unsupported_format", `The task needs a newer Kinroute than build ${quote(worker.buildId)} has.`);
   }
   return undefined;
 }

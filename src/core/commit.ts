@@ -9,13 +9,13 @@ export interface Commit {
   /** Condition: the worker exists with this epoch. Writes its `lastClaimAt`, so that a drain cannot slip between. */
   grants: { workerId: string; epoch: string; at: number }[];
   /**
-   * Appends to a history at index `from`. Condition: no step of this run starts there yet.
-   * Index 0 is never stored: that event is made from the run. No step is larger than a document may be.
+   * Appends to a history at index `from`. Condition: no segment of this run starts there yet.
+   * Index 0 is never stored: that event is made from the run. No segment is larger than a document may be.
    */
-  steps: { runId: string; from: number; events: HistoryEvent[] }[];
+  segments: { runId: string; from: number; events: HistoryEvent[] }[];
   /** Condition: the workflow id has no run or, with `replaces`, its current run has that run id. */
   newRuns: { run: Run; replaces?: string }[];
-  /** Whole, but only family, pinnedBy, status, closedAt, result and error differ. Always comes with a step, which guards it. */
+  /** Each replaces the stored run whole. It always comes with a segment, which guards it. */
   changedRuns: Run[];
   /** Runs that are no longer the current one of their workflow id, kept by run id. */
   pastRuns: Run[];
@@ -27,6 +27,8 @@ export interface Commit {
   finishedTasks: { id: string; was: number }[];
   /** Removed if they exist, whoever holds them. */
   abortedTasks: string[];
+  /** Given this format and a new version if they exist, whoever holds them. */
+  raisedTasks: { ids: string[]; format: number }[];
   /** Request ids to remember. Condition: none is known. */
   receipts: string[];
   /** Condition: each named queue's record has this version. It is not written, and not held against a change. */
@@ -36,7 +38,7 @@ export interface Commit {
 export function emptyCommit(): Commit {
   return {
     grants: [],
-    steps: [],
+    segments: [],
     newRuns: [],
     changedRuns: [],
     pastRuns: [],
@@ -44,6 +46,7 @@ export function emptyCommit(): Commit {
     changedTasks: [],
     finishedTasks: [],
     abortedTasks: [],
+    raisedTasks: [],
     receipts: [],
     queues: [],
   };

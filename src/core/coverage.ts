@@ -1,6 +1,7 @@
 // The missing-worker state. Every view, check and metric gets it from here.
 import { admit, isDrained, type Member, workerStatus } from "./admission.js";
 import { supports } from "./families.js";
+import { canRead, type Formatted } from "./format.js";
 import type { Kind, QueueRecord, Route, WorkerRecord } from "./model.js";
 import { quote, shellWord } from "./names.js";
 
@@ -10,7 +11,7 @@ export interface Fleet {
   workers: WorkerRecord[];
 }
 
-export const CAUSES = ["never_seen", "draining", "stale", "gone"] as const;
+export const CAUSES = ["never_seen", "draining", "outdated", "stale", "gone"] as const;
 export type Cause = (typeof CAUSES)[number];
 
 export interface Gap {
@@ -25,24 +26,28 @@ export function membersOf(fleet: Fleet, queueName: string): Member[] {
 }
 
 /** The workers whose claim would be admitted, so coverage cannot disagree with the boundary. */
-export function activeWorkers(fleet: Fleet, route: Route, kinds: readonly Kind[]): WorkerRecord[] {
+export function activeWorkers(fleet: Fleet, route: Route & Formatted, kinds: readonly Kind[]): WorkerRecord[] {
   return membersOf(fleet, route.queue)
     .filter((member) => kinds.some((kind) => !admit(member, { ...route, kind }, fleet.now)))
     .map((member) => member.worker);
 }
 
 /** Why no worker can take any of these kinds of task on the route, or nothing if one can. */
-export function findGap(fleet: Fleet, route: Route, kinds: readonly Kind[]): Gap | undefined {
+export function findGap(fleet: Fleet, route: Route & Formatted, kinds: readonly Kind[]): Gap | undefined {
   if (activeWorkers(fleet, route, kinds).length > 0) return undefined;
   const queue = fleet.queues.find((record) => record.name === route.queue);
   const fits = (candidate: Pick<WorkerRecord, "buildId" | "current" | "supported" | "kinds">): boolean =>
     supports(candidate, route.family) && kinds.some((kind) => candidate.kinds.includes(kind));
-  const workers = fleet.workers.filter((worker) => worker.queue === route.queue && fits(worker));
+  const fitting = fleet.workers.filter((worker) => worker.queue === route.queue && fits(worker));
+  const workers = fitting.filter((worker) => canRead(worker, route));
   const stale = workers.find((worker) => workerStatus({ worker, queue }, fleet.now) === "stale");
   const draining = workers.find(
     (worker) => workerStatus({ worker, queue }, fleet.now) === "draining" && !worker.stopping,
   );
-  const gone = queue?.builds.findLast(fits);
+  const gone = queue?.builds.findLast((build) => fits(build) && canRead(build, route));
+  const outdated =
+    fitting.find((worker) => !canRead(worker, route) && workerStatus({ worker, queue }, fleet.now) !== "stale") ??
+    (gone ? undefined : queue?.builds.findLast(fits));
 
   const gap = (cause: Cause, why: string, remedy: string): Gap => {
     const work = kinds.length === 1 ? `${kinds[0]} tasks` : "work";
@@ -57,9 +62,13 @@ export function findGap(fleet: Fleet, route: Route, kinds: readonly Kind[]): Gap
     const { buildId } = draining;
     return gap("draining", `build ${quote(buildId)} is drained`, `Resume the build: ${resume(buildId)}`);
   }
+  const command = `DW_V2_CURRENT_COMPATIBILITY=${shellWord(route.family)} kinroute worker <module> --queue ${shellWord(route.queue)}`;
+  if (outdated) {
+    const why = `the Kinroute of build ${quote(outdated.buildId)} is too old for it`;
+    return gap("outdated", why, `Start a worker of this family on a newer Kinroute: ${command}`);
+  }
   if (stale)
     return gap("stale", `build ${quote(stale.buildId)} has stopped sending heartbeats`, restart(stale.buildId));
   if (gone) return gap("gone", `the workers of build ${quote(gone.buildId)} have left`, restart(gone.buildId));
-  const command = `DW_V2_CURRENT_COMPATIBILITY=${shellWord(route.family)} kinroute worker <module> --queue ${shellWord(route.queue)}`;
   return gap("never_seen", "none has ever registered", `Start one: ${command}`);
 }

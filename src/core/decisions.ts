@@ -1,19 +1,12 @@
 import type { Draft } from "./draft.js";
-import type { Command, Decision, Ending, HistoryEvent, News, Stamp } from "./events.js";
-import type { Pin } from "./model.js";
+import { addWorkflowTask, beginRun } from "./effects.js";
+import type { Decision, Ending, HistoryEvent, News } from "./events.js";
+import { formatOf } from "./format.js";
+import type { Pin, Stamp } from "./model.js";
 import { retryDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
-import {
-  addWorkflowTask,
-  beginRun,
-  CANCELLED,
-  close,
-  closeOverLimit,
-  dropSteps,
-  isOverLimit,
-  send,
-  tell,
-} from "./runs.js";
+import { CANCELLED, close, closeOverLimit, dropSteps, isOverLimit, tell } from "./runs.js";
+import { kindOf } from "./steps/index.js";
 
 /** `upgrade` is where a new run of this id would be pinned now; only a continue-as-new that asks for it takes it. */
 export function applyDecision(draft: Draft, state: RunState, decision: Decision, stamp: Stamp, upgrade?: Pin): void {
@@ -23,32 +16,15 @@ export function applyDecision(draft: Draft, state: RunState, decision: Decision,
     closeOverLimit(draft, state);
     return;
   }
-  draft.append(state, { type: "workflow_decided", seen, end: end?.type, ...stamp });
-  for (const command of commands) schedule(draft, state, command);
+  const goesOn = formatOf(state.run) > 1 ? "none" : undefined;
+  draft.append(state, { type: "workflow_decided", seen, end: end?.type ?? goesOn, ...stamp });
+  for (const command of commands) {
+    draft.append(state, command);
+    kindOf(command).schedule(draft, state, command);
+  }
   dropSteps(draft, state, dropped);
   addWorkflowTask(draft, state);
   if (end) finish(draft, state, decision, end, upgrade);
-}
-
-function schedule(draft: Draft, state: RunState, command: Command): void {
-  draft.append(state, command);
-  const { workflowId, runId, queue, family, pinnedBy } = state.run;
-  const { step } = command;
-  if (command.type === "activity_scheduled") {
-    const { name, queue, input, policy } = command;
-    draft.add({ id: state.taskId(step), workflowId, kind: "activity", type: name, queue, family, input, policy });
-  } else if (command.type === "child_started") {
-    const child = {
-      workflowId: command.workflowId,
-      runId: draft.chance.id(),
-      type: command.name,
-      input: command.input,
-    };
-    const parent = { workflowId, runId, step };
-    beginRun(draft, { ...child, kind: "workflow", queue }, { family, pinnedBy, origin: "child", parent });
-  } else if (command.durationMs !== undefined) {
-    send(draft, state, step, workflowId, { type: "timer", runId, step }, command.durationMs);
-  }
 }
 
 function finish(draft: Draft, state: RunState, decision: Decision, end: Ending, upgrade?: Pin): void {

@@ -1,12 +1,14 @@
 import { type Fleet, findGap } from "./coverage.js";
-import type { Command } from "./events.js";
+import { FORMAT, formatOf, unsupportedFormat } from "./format.js";
 import type { Kind, Run, Task } from "./model.js";
 import { quote, shellWord } from "./names.js";
+import { type Command, kindOf, STEPS } from "./steps/index.js";
 
 export interface Diagnosis {
   code:
     | Exclude<Run["status"], "running">
     | "no_compatible_worker"
+    | "unsupported_format"
     | "dead_task"
     | "replay_diverged"
     | "unknown_type"
@@ -32,7 +34,7 @@ export function diagnose(run: Run, tasks: Task[], steps: Command[], fleet: Fleet
     return { code: run.status, message, remedy: `Start it afresh: kinroute retry ${id}` };
   }
   const work = tasks.filter((task) => task.kind !== "message");
-  const progress = diagnoseTasks(run, work) ?? diagnoseWait(id, tasks, steps);
+  const progress = diagnoseFormat(run) ?? diagnoseTasks(run, work) ?? diagnoseWait(run, tasks, steps);
 
   // A run that sleeps, or whose activity is under way elsewhere, still needs a workflow worker afterwards.
   const waiting = work.filter((task) => task.state !== "leased");
@@ -40,7 +42,7 @@ export function diagnose(run: Run, tasks: Task[], steps: Command[], fleet: Fleet
   const lanes = [...ready, ...waiting, ...(run.kind === "workflow" ? [run] : [])];
   const checked = new Set<string>();
   for (const lane of lanes) {
-    const key = `${lane.kind}\n${lane.queue}`;
+    const key = `${lane.kind}\n${lane.queue}\n${lane.format}`;
     const gap = !checked.has(key) && findGap(fleet, lane, [lane.kind as Kind]);
     checked.add(key);
     if (!gap) continue;
@@ -48,6 +50,11 @@ export function diagnose(run: Run, tasks: Task[], steps: Command[], fleet: Fleet
     return { code: "no_compatible_worker", message, remedy: gap.remedy };
   }
   return progress;
+}
+
+function diagnoseFormat(run: Run): Diagnosis | undefined {
+  if (formatOf(run) <= FORMAT) return undefined;
+  return { code: "unsupported_format", message: unsupportedFormat("The run").message, remedy: null };
 }
 
 function diagnoseTasks(run: Run, tasks: Task[]): Diagnosis | undefined {
@@ -84,19 +91,13 @@ function diagnoseTasks(run: Run, tasks: Task[]): Diagnosis | undefined {
   return tasks[0] && { code: "queued", message: `${label(tasks[0])} waits for a free worker.`, remedy: null };
 }
 
-function diagnoseWait(id: string, tasks: Task[], steps: Command[]): Diagnosis {
+function diagnoseWait({ workflowId }: Run, tasks: Task[], steps: Command[]): Diagnosis {
   const wakeAt = Math.min(...tasks.filter((task) => task.message?.type === "timer").map((task) => task.at));
   const until = wakeAt < Infinity ? ` until ${time(wakeAt)}` : "";
-  const signal = steps.find((step) => step.type === "signal_awaited");
-  if (signal) {
-    const message = `The run waits for the signal ${quote(signal.name)}${until}.`;
-    return { code: "waiting_for_signal", message, remedy: `Send it: kinroute signal ${id} ${shellWord(signal.name)}` };
+  for (const type of Object.keys(STEPS)) {
+    const step = steps.find((open) => open.type === type);
+    const diagnosis = step && kindOf(step).diagnose?.(step, { workflowId, until });
+    if (diagnosis) return diagnosis;
   }
-  const child = steps.find((step) => step.type === "child_started");
-  if (child) {
-    const message = `The run waits for its child ${quote(child.name)}.`;
-    return { code: "waiting_for_child", message, remedy: `Look at the child: kinroute explain ${child.workflowId}` };
-  }
-  if (until) return { code: "sleeping", message: `The run sleeps${until}.`, remedy: null };
   return { code: "queued", message: "The run is between two steps.", remedy: null };
 }

@@ -1,11 +1,16 @@
 import type { Commit } from "./commit.js";
 import type { RefusalCode } from "./errors.js";
 import type { EventBody, HistoryEvent } from "./events.js";
+import { formatOf } from "./format.js";
 import type { Route, Run, Task, TaskProgress } from "./model.js";
 import { eventBytes, RunState } from "./run-state.js";
 
-/** JSON escaping can double a step, and a MongoDB document ends at 16 MiB. */
-const STEP_BYTES = 4 * 1024 * 1024;
+/** JSON escaping can double a segment, and a MongoDB document ends at 16 MiB. */
+const SEGMENT_BYTES = 4 * 1024 * 1024;
+
+/** What a rule gives when it finds that its reads do not belong together. The draft is then made again on new ones. */
+export const STALE = Symbol("stale");
+export type Stale = typeof STALE;
 
 export interface Chance {
   id(): string;
@@ -21,7 +26,7 @@ export type Fact = { route: Route } & (
 
 export type TaskResult = "completed" | "failed" | "timed_out" | "released" | "unknown_type" | "replay_diverged";
 
-export type NewTask = Omit<Task, keyof TaskProgress> & Pick<Task, "family">;
+export type NewTask = Omit<Task, keyof TaskProgress> & Pick<Task, "family" | "format">;
 
 /**
  * The pending changes to one workflow id and its tasks. Rules read and write a draft, never the store.
@@ -32,8 +37,6 @@ export class Draft {
   readonly chance: Chance;
   /** The current run of the workflow id, if it was loaded or begun. */
   state: RunState | undefined;
-  /** It rests on reads that do not belong together, and must be made again. */
-  torn = false;
   readonly facts: Fact[] = [];
   readonly receipts = new Set<string>();
   /** Epochs by worker id. */
@@ -105,12 +108,14 @@ export class Draft {
     const superseded = (state: RunState): boolean =>
       state !== this.state && state.run.workflowId === this.state?.run.workflowId;
     if (loaded) {
-      writeSteps(commit, loaded.state, loaded.length);
+      writeSegments(commit, loaded.state, loaded.length);
       if (superseded(loaded.state)) commit.pastRuns.push(loaded.state.run);
       else if (loaded.state.run !== loaded.run) commit.changedRuns.push(loaded.state.run);
+      if (loaded.state.run.format !== loaded.run.format) this.raiseTasks(commit, loaded.state);
     }
     for (const state of this.begun) {
-      writeSteps(commit, state, 1);
+      writeSegments(commit, state, 1);
+      if (state.run.format !== state.run.start.format) this.raiseTasks(commit, state);
       if (superseded(state)) commit.pastRuns.push(state.run);
       else commit.newRuns.push({ run: state.run, replaces: state === this.state ? loaded?.run.runId : undefined });
     }
@@ -132,18 +137,30 @@ export class Draft {
       }
     }
   }
+
+  /** The tasks that were open before their run was raised follow it, out of the sight of older processes. */
+  private raiseTasks(commit: Commit, state: RunState): void {
+    const format = formatOf(state.run);
+    const ids: string[] = [];
+    for (const id of state.openTaskIds()) {
+      const task = this.written.get(id);
+      if (task) this.written.set(id, Object.assign({}, task, { format }));
+      else ids.push(id);
+    }
+    if (ids.length > 0) commit.raisedTasks.push({ ids, format });
+  }
 }
 
-function writeSteps(commit: Commit, { run, events }: RunState, from: number): void {
-  let step: HistoryEvent[] = [];
-  let bytes = STEP_BYTES;
+function writeSegments(commit: Commit, { run, events }: RunState, from: number): void {
+  let segment: HistoryEvent[] = [];
+  let bytes = SEGMENT_BYTES;
   for (const [offset, event] of events.slice(from).entries()) {
-    if (bytes >= STEP_BYTES) {
-      step = [];
+    if (bytes >= SEGMENT_BYTES) {
+      segment = [];
       bytes = 0;
-      commit.steps.push({ runId: run.runId, from: from + offset, events: step });
+      commit.segments.push({ runId: run.runId, from: from + offset, events: segment });
     }
-    step.push(event);
+    segment.push(event);
     bytes += eventBytes(event);
   }
 }

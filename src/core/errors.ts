@@ -8,6 +8,7 @@ export type RefusalCode =
   | "task_not_claimable"
   | "stale_fence"
   | "worker_not_registered"
+  | "unsupported_format"
   | "task_not_found";
 
 export type ErrorCode =
@@ -33,7 +34,6 @@ export type ErrorCode =
   | "unavailable"
   | "unauthorized"
   | "unsupported_service"
-  | "unsupported_format"
   | "no_services"
   | "closed";
 

@@ -1,33 +1,14 @@
 import type { Failure } from "./errors.js";
-import type { ActivityPolicy, Outcome, Payload, RetryPolicy, Route, Start } from "./model.js";
+import type { Formatted } from "./format.js";
+import type { Outcome, Payload, RetryPolicy, Route, Stamp, Start } from "./model.js";
+import { type Command, STEPS, type StepOutcome } from "./steps/index.js";
 
-/** The lease under which something was done. It is how a repeated `complete` is recognised. */
-export interface Stamp {
-  taskId: string;
-  fence: number;
-  workerId: string;
-  buildId: string;
-  family: string;
-}
-
-/** A call that a workflow made on its `ctx`. Steps count from 1, in the order of the calls. */
-export type Command = { step: number } & (
-  | { type: "activity_scheduled"; name: string; queue: string; input?: Payload; policy: ActivityPolicy }
-  | { type: "child_started"; name: string; workflowId: string; input?: Payload }
-  | { type: "timer_started"; durationMs: number }
-  | { type: "signal_awaited"; name: string; durationMs?: number }
-);
+export type RunStarted = Route &
+  Omit<Start, "at"> & { type: "run_started"; name: string; workflowId: string; runId: string; input?: Payload };
 
 /** Something that the workflow has to be told. */
 export type News =
-  | ({ type: "run_started"; name: string; workflowId: string; runId: string; input?: Payload } & Route &
-      Omit<Start, "at">)
-  | ({ type: "activity_completed"; step: number; attempt: number; result?: Payload } & Stamp)
-  | ({ type: "activity_failed"; step: number; attempt: number; error: Failure } & Partial<Stamp>)
-  | ({ type: "child_closed"; step: number } & Outcome)
-  | { type: "timer_fired"; step: number }
-  | { type: "signal_received"; name: string; input?: Payload }
-  | { type: "cancel_requested" };
+  RunStarted | StepOutcome | { type: "signal_received"; name: string; input?: Payload } | { type: "cancel_requested" };
 
 /** How a workflow function ended. */
 export type Ending =
@@ -45,28 +26,35 @@ export interface Decision {
   unread: number[];
 }
 
-export type EventBody =
-  | Command
-  | News
-  // The workflow saw the first `seen` events. Its commands follow.
-  | ({ type: "workflow_decided"; seen: number; end?: Ending["type"] } & Stamp)
-  // Nothing waits for these steps any more: a signal came, or the run was cancelled.
-  | { type: "steps_dropped"; steps: number[] }
-  | { type: "run_moved"; from: string; to: string }
-  | ({ type: "run_closed"; nextRunId?: string; continued?: boolean } & Outcome);
+/** The workflow saw the first `seen` events. Its commands follow. */
+export interface Decided extends Stamp {
+  type: "workflow_decided";
+  seen: number;
+  /**
+   * Where the workflow goes on, format 1 leaves this out and later ones say `none`. No replay of format 1 matches
+   * that, so it holds such a run, whichever way it came by its task.
+   */
+  end?: Ending["type"] | "none";
+}
+
+/** An event with a `format` raises its run to that. */
+export type EventBody = Formatted &
+  (
+    | Command
+    | News
+    | Decided
+    // Nothing waits for these steps any more: a signal came, or the run was cancelled.
+    | { type: "steps_dropped"; steps: number[] }
+    | { type: "run_moved"; from: string; to: string }
+    | ({ type: "run_closed"; nextRunId?: string; continued?: boolean } & Outcome)
+  );
 
 export type HistoryEvent = EventBody & { at: number };
 
-const ROLES: Record<EventBody["type"], "command" | "news" | "record"> = {
-  activity_scheduled: "command",
-  child_started: "command",
-  timer_started: "command",
-  signal_awaited: "command",
+type Role = "command" | "outcome" | "news" | "record";
+
+const OF_THE_RUN: Record<Exclude<EventBody, Command | StepOutcome>["type"], Role> = {
   run_started: "news",
-  activity_completed: "news",
-  activity_failed: "news",
-  child_closed: "news",
-  timer_fired: "news",
   signal_received: "news",
   cancel_requested: "news",
   workflow_decided: "record",
@@ -75,10 +63,25 @@ const ROLES: Record<EventBody["type"], "command" | "news" | "record"> = {
   run_closed: "record",
 };
 
+const ROLES = new Map<string, Role>(Object.entries(OF_THE_RUN));
+for (const [type, { outcomes }] of Object.entries(STEPS)) {
+  ROLES.set(type, "command");
+  for (const outcome of outcomes) ROLES.set(outcome, "outcome");
+}
+
+/** False for an event of a later release. */
+export function isKnown(event: EventBody): boolean {
+  return ROLES.has(event.type);
+}
+
 export function isCommand<E extends EventBody>(event: E): event is E & Command {
-  return ROLES[event.type] === "command";
+  return ROLES.get(event.type) === "command";
+}
+
+export function isOutcome<E extends EventBody>(event: E): event is E & StepOutcome {
+  return ROLES.get(event.type) === "outcome";
 }
 
 export function isNews<E extends EventBody>(event: E): event is E & News {
-  return ROLES[event.type] === "news";
+  return ROLES.get(event.type) === "news" || isOutcome(event);
 }

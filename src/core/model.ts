@@ -1,6 +1,7 @@
 // The records that are stored. Times are milliseconds since the epoch on the store's clock.
 // A field that does not apply is absent, never null.
 import type { Failure } from "./errors.js";
+import type { Formatted } from "./format.js";
 
 /** JSON text. Absent where the value was `undefined`. */
 export type Payload = string | undefined;
@@ -13,8 +14,8 @@ export interface Route {
   family: string;
 }
 
-/** One kind of task on one route: the unit of coverage, of fairness and of a RabbitMQ queue. */
-export interface Lane<K extends TaskKind = Kind> extends Route {
+/** One kind of task on one route: the unit of coverage, of fairness and of a RabbitMQ queue, which all formats share. */
+export interface Lane<K extends TaskKind = Kind> extends Route, Formatted {
   kind: K;
 }
 
@@ -45,7 +46,7 @@ export interface Outcome {
 }
 
 /** How a run began. It never changes, and is the first event of the history. */
-export interface Start extends Pin {
+export interface Start extends Pin, Formatted {
   at: number;
   origin: "start" | "child" | "retry" | "continue_as_new" | "upgrade" | "operator_retry";
   /** The run id of the first run in this chain of retry runs and continuations. */
@@ -57,8 +58,8 @@ export interface Start extends Pin {
   policy?: ActivityPolicy;
 }
 
-/** What lists and waiting clients read. The history is the truth; this is written when the family or status changes. */
-export interface Run extends Route, Pin {
+/** What lists and waiting clients read. The history is the truth; this is written when its family, format or status changes. */
+export interface Run extends Route, Pin, Formatted {
   workflowId: string;
   runId: string;
   kind: Kind;
@@ -82,7 +83,8 @@ export type TaskState = (typeof TASK_STATES)[number];
 export type Message =
   | { type: "timer"; runId: string; step: number }
   | { type: "child_closed"; runId: string; step: number; outcome: Outcome }
-  | { type: "cancel" | "terminate" };
+  | { type: "cancel" }
+  | { type: "terminate" };
 
 export interface Lease {
   workerId: string;
@@ -95,6 +97,15 @@ export interface Lease {
   endedBy?: "fail" | "release";
 }
 
+/** The lease under which something was done. It is how a repeated `complete` is recognised. */
+export interface Stamp {
+  taskId: string;
+  fence: number;
+  workerId: string;
+  buildId: string;
+  family: string;
+}
+
 /** Why the last lease did not finish the task. */
 export interface Problem {
   code: "attempt_failed" | "lease_expired" | "unknown_type" | "replay_diverged";
@@ -102,7 +113,7 @@ export interface Problem {
 }
 
 /** The fields of a task that change after it is created. */
-export interface TaskProgress {
+export interface TaskProgress extends Formatted {
   family: string;
   state: TaskState;
   /** delayed: when it is due. ready: when its last hint was sent. leased: when the lease ends. dead: since when. */
@@ -141,9 +152,11 @@ export interface Identity {
   supported: string[];
 }
 
-export interface WorkerRecord extends Identity {
+/** Its format and release are those of the process that registered it. */
+export interface WorkerRecord extends Identity, Formatted {
   id: string;
   queue: string;
+  release?: string;
   kinds: Kind[];
   /** The types that it knows, where it has said so. */
   types?: Record<Kind, string[]>;
@@ -155,7 +168,7 @@ export interface WorkerRecord extends Identity {
   stopping?: boolean;
 }
 
-export interface Build extends Identity {
+export interface Build extends Identity, Formatted {
   kinds: Kind[];
   firstSeenAt: number;
   /** When it took its current family. */

@@ -42,18 +42,19 @@ function withBuild(queue: QueueRecord, buildId: string, change: Partial<Build>):
 }
 
 export function join(queue: QueueRecord, worker: WorkerRecord, workers: WorkerRecord[], now: number): QueueRecord {
-  const { buildId, current, supported } = worker;
+  const { buildId, current, supported, format } = worker;
   const known = findBuild(queue, buildId);
   const kinds = KINDS.filter((kind) => worker.kinds.includes(kind) || known?.kinds.includes(kind));
   if (known) {
     const servingSince = known.current === current ? known.servingSince : now;
-    return withBuild(queue, buildId, { current, supported, kinds, servingSince });
+    return withBuild(queue, buildId, { current, supported, kinds, format, servingSince });
   }
   const forgotten = queue.builds
     .filter((old) => old.buildId !== queue.ramp?.buildId && !workers.some((other) => other.buildId === old.buildId))
     .sort((a, b) => a.lastHeartbeatAt - b.lastHeartbeatAt)
     .slice(0, Math.max(0, queue.builds.length + 1 - BUILDS_PER_QUEUE));
-  const build = { buildId, current, supported, kinds, firstSeenAt: now, servingSince: now, lastHeartbeatAt: now };
+  const times = { firstSeenAt: now, servingSince: now, lastHeartbeatAt: now };
+  const build = { buildId, current, supported, kinds, format, ...times };
   const builds = [...queue.builds.filter((old) => !forgotten.includes(old)), build];
   return { ...queue, builds, defaultFamily: queue.defaultFamily ?? current };
 }

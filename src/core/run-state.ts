@@ -1,5 +1,7 @@
-import { type Command, type HistoryEvent, isCommand, isNews } from "./events.js";
+import { type HistoryEvent, isCommand, isKnown, isNews, isOutcome } from "./events.js";
+import { canRead, type Formatted } from "./format.js";
 import type { Run } from "./model.js";
+import { type Command, kindOf } from "./steps/index.js";
 
 const EVENT_OVERHEAD_BYTES = 200;
 
@@ -28,6 +30,7 @@ export class RunState {
   open = new Map<number, Command>();
   /** Children that were asked to cancel and have not closed. `terminate` still has to reach them. */
   leaving = new Map<number, Command>();
+  private hasUnknownEvent = false;
   private decisions = 0;
   private seen = 0;
   private lastNews = 0;
@@ -41,6 +44,10 @@ export class RunState {
     return this.run.status === "running";
   }
 
+  isReadableBy(reader: Formatted): boolean {
+    return canRead(reader, this.run) && !this.hasUnknownEvent;
+  }
+
   /** A run has one workflow task exactly while there is news that no decision has seen. */
   get workflowTaskId(): string | undefined {
     const undecided = this.running && this.run.kind === "workflow" && this.lastNews >= this.seen;
@@ -51,11 +58,8 @@ export class RunState {
     return `${this.run.runId}.${suffix}`;
   }
 
-  /** An activity, or the timer of a sleep or of a signal's timeout. */
   stepTaskId(command: Command): string | undefined {
-    const hasTask =
-      command.type === "activity_scheduled" || ("durationMs" in command && command.durationMs !== undefined);
-    return hasTask ? this.taskId(command.step) : undefined;
+    return kindOf(command).hasTask(command) ? this.taskId(command.step) : undefined;
   }
 
   openTaskIds(): string[] {
@@ -68,9 +72,12 @@ export class RunState {
     if (isNews(event)) this.lastNews = this.events.length;
     this.events.push(event);
     this.bytes += eventBytes(event);
-    if (isCommand(event)) {
+    if (!canRead(this.run, event)) this.run = { ...this.run, format: event.format };
+    if (!isKnown(event)) {
+      this.hasUnknownEvent = true;
+    } else if (isCommand(event)) {
       this.open.set(event.step, event);
-    } else if ("step" in event) {
+    } else if (isOutcome(event)) {
       this.open.delete(event.step);
       this.leaving.delete(event.step);
     } else if (event.type === "workflow_decided") {
@@ -98,7 +105,7 @@ export class RunState {
 
   private drop(step: number): void {
     const command = this.open.get(step);
-    if (command?.type === "child_started") this.leaving.set(step, command);
+    if (command && kindOf(command).drop) this.leaving.set(step, command);
     this.open.delete(step);
   }
 }

@@ -1,72 +1,14 @@
-// What can happen to a run. Every task and successor made here takes the run's family: that is the pin.
+// What can happen to a run.
 import type { Draft } from "./draft.js";
+import { addWorkflowTask, beginRun, send } from "./effects.js";
 import { KinrouteError } from "./errors.js";
 import type { News } from "./events.js";
+import { unsupportedFormat } from "./format.js";
 import { HISTORY_BYTES, HISTORY_EVENTS } from "./limits.js";
-import {
-  type Kind,
-  type Message,
-  type Outcome,
-  type Payload,
-  type Pin,
-  type Run,
-  runIdOf,
-  type Start,
-  type Task,
-} from "./model.js";
+import type { Message, Outcome, Payload, Pin, Task } from "./model.js";
 import { invalid, quote } from "./names.js";
 import type { RunState } from "./run-state.js";
-
-export type RunSpec = Pick<Run, "workflowId" | "runId" | "kind" | "type" | "queue" | "input">;
-type Lineage = Omit<Start, "at" | "chainId" | "attempt"> & Partial<Pick<Start, "chainId" | "attempt">>;
-
-/** A workflow's first task carries a copy of the input only up to this size. */
-const CARRIED_INPUT_CHARS = 4096;
-
-function openRun({ workflowId, runId, kind, type, queue, input }: RunSpec, start: Start): Run {
-  const { family, pinnedBy } = start;
-  return { workflowId, runId, kind, type, queue, input, family, pinnedBy, start, status: "running" };
-}
-
-export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?: number): RunState {
-  const { workflowId, runId, kind, type, queue, input } = spec;
-  const { family, policy } = lineage;
-  const start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
-  const state = draft.begin(openRun(spec, start));
-  if (kind === "workflow" && (input?.length ?? 0) > CARRIED_INPUT_CHARS) {
-    addWorkflowTask(draft, state, delayMs);
-  } else {
-    const id = state.openTaskIds()[0] as string;
-    draft.add({ id, workflowId, kind, type, queue, family, input, policy, start }, delayMs);
-  }
-  return state;
-}
-
-/** The run as it began. It spares a worker the read of a new run. */
-export function runOfFirstTask({ id, workflowId, kind, type, queue, input, start }: Task): Run | undefined {
-  return start && openRun({ workflowId, runId: runIdOf(id), kind: kind as Kind, type, queue, input }, start);
-}
-
-export function addWorkflowTask(draft: Draft, { run, workflowTaskId: id }: RunState, delayMs?: number): void {
-  const { workflowId, type, queue, family } = run;
-  if (id) draft.add({ id, workflowId, kind: "workflow", type, queue, family }, delayMs);
-}
-
-/** A message is stored with its cause and delivered in a commit of its own, so no commit waits on a second run. */
-export function send(
-  draft: Draft,
-  from: RunState,
-  suffix: string | number,
-  to: string,
-  message: Message,
-  delayMs = 0,
-): void {
-  const { queue, family } = from.run;
-  draft.add(
-    { id: from.taskId(suffix), workflowId: to, kind: "message", type: message.type, queue, family, message },
-    delayMs,
-  );
-}
+import { kindOf } from "./steps/index.js";
 
 export function isOverLimit(state: RunState, share = 1, more = { events: 0, bytes: 0 }): boolean {
   return state.events.length + more.events > HISTORY_EVENTS * share || state.bytes + more.bytes > HISTORY_BYTES * share;
@@ -91,8 +33,7 @@ export function dropSteps(draft: Draft, state: RunState, steps: number[]): void 
   for (const command of commands) {
     const taskId = state.stepTaskId(command);
     if (taskId) draft.remove(taskId);
-    if (command.type === "child_started")
-      send(draft, state, `c${command.step}`, command.workflowId, { type: "cancel" });
+    kindOf(command).drop?.(draft, state, command, "cancel");
   }
   if (commands.length > 0) draft.append(state, { type: "steps_dropped", steps: commands.map(({ step }) => step) });
 }
@@ -104,12 +45,9 @@ export function close(
   next?: { nextRunId: string; continued?: boolean },
 ): void {
   for (const id of state.openTaskIds()) draft.remove(id);
-  const type = outcome.status === "terminated" ? "terminate" : "cancel";
-  for (const child of type === "terminate"
-    ? [...state.open.values(), ...state.leaving.values()]
-    : state.open.values()) {
-    if (child.type === "child_started") send(draft, state, type[0] + String(child.step), child.workflowId, { type });
-  }
+  const how = outcome.status === "terminated" ? "terminate" : "cancel";
+  const reached = [...state.open.values(), ...(how === "terminate" ? state.leaving.values() : [])];
+  for (const command of reached) kindOf(command).drop?.(draft, state, command, how);
   draft.append(state, { type: "run_closed", ...outcome, ...next });
   const { parent } = state.run.start;
   if (parent && !next) {
@@ -215,18 +153,20 @@ export function move(
   return "moved";
 }
 
+type Delivery<M> = (draft: Draft, state: RunState, message: M) => void;
+
+const DELIVERIES: { [M in Message as M["type"]]: Delivery<M> } = {
+  cancel,
+  terminate,
+  timer: (draft, state, { step }) => tell(draft, state, { type: "timer_fired", step }),
+  child_closed: (draft, state, { step, outcome }) => tell(draft, state, { type: "child_closed", step, ...outcome }),
+};
+
+/** A message for a run that has closed, or been followed by another, is dropped. */
 export function deliver(draft: Draft, task: Task, message: Message): void {
+  if (!Object.hasOwn(DELIVERIES, message.type)) throw unsupportedFormat(`The message ${quote(task.id)}`);
   draft.remove(task.id);
   const { state } = draft;
-  if (!state?.running) return;
-  if (!("step" in message)) {
-    (message.type === "cancel" ? cancel : terminate)(draft, state);
-  } else if (state.run.runId === message.runId) {
-    const { step } = message;
-    tell(
-      draft,
-      state,
-      message.type === "timer" ? { type: "timer_fired", step } : { type: "child_closed", step, ...message.outcome },
-    );
-  }
+  if (!state?.running || ("runId" in message && message.runId !== state.run.runId)) return;
+  (DELIVERIES[message.type] as Delivery<Message>)(draft, state, message);
 }

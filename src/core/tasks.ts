@@ -1,12 +1,21 @@
 // The life of a task: delayed → ready → leased → finished, or back to ready, or dead.
 import { admit, type Member } from "./admission.js";
 import { applyDecision } from "./decisions.js";
-import type { Draft, TaskResult } from "./draft.js";
+import { type Draft, STALE, type Stale, type TaskResult } from "./draft.js";
 import { formatDuration } from "./duration.js";
 import { type Failure, type Refusal, refuse, toFailure } from "./errors.js";
-import type { Decision, HistoryEvent, Stamp } from "./events.js";
+import type { Decision, HistoryEvent } from "./events.js";
 import { EXPIRIES_UNTIL_DEAD } from "./limits.js";
-import { type Lease, type Payload, type Pin, type Problem, runIdOf, type Task, type TaskProgress } from "./model.js";
+import {
+  type Lease,
+  type Payload,
+  type Pin,
+  type Problem,
+  runIdOf,
+  type Stamp,
+  type Task,
+  type TaskProgress,
+} from "./model.js";
 import { invalid, quote, shellWord } from "./names.js";
 import { retryDelayMs, setbackDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
@@ -91,7 +100,7 @@ export function renew(draft: Draft, task: Leased): void {
 }
 
 /** Gives nothing when the report is accepted, or was accepted before. */
-export function settle(draft: Draft, task: Task, owner: Owner, report: Report): Refusal | undefined {
+export function settle(draft: Draft, task: Task, owner: Owner, report: Report): Refusal | Stale | undefined {
   if (!holds(task, owner)) {
     return isLeaseOf(task.lease, owner) && task.lease?.endedBy === report.type ? undefined : staleFence();
   }
@@ -117,15 +126,15 @@ export function settle(draft: Draft, task: Task, owner: Owner, report: Report): 
     const delayMs = report.final ? undefined : retryDelayMs(task.policy, task.attempt);
     const problem = { code: "attempt_failed", message: report.error.message } as const;
     const ended = report.timedOut ? lease : { ...lease, endedBy: report.type };
-    if (delayMs === undefined) finishActivity(draft, task, { error: report.error, ...stamp });
-    else offer(draft, task, { lease: ended, attempt: task.attempt + 1, releases: 0, problem }, delayMs);
+    if (delayMs === undefined) return finishActivity(draft, task, { error: report.error, ...stamp });
+    offer(draft, task, { lease: ended, attempt: task.attempt + 1, releases: 0, problem }, delayMs);
   } else if (report.type === "complete") {
-    finishActivity(draft, task, { result: report.result, ...stamp });
+    return finishActivity(draft, task, { result: report.result, ...stamp });
   } else {
     const state = finish(draft, task);
     // The decision names events by their index, so a history that is behind it will not do.
-    if (state && state.events.length < report.decision.seen) draft.torn = true;
-    else if (state) applyDecision(draft, state, report.decision, stamp, report.upgrade);
+    if (state === STALE || state.events.length < report.decision.seen) return STALE;
+    applyDecision(draft, state, report.decision, stamp, report.upgrade);
   }
   return undefined;
 }
@@ -149,22 +158,20 @@ function offer(draft: Draft, task: Task, change: Partial<TaskProgress>, delayMs 
   draft.change(task, { ...change, state: delayMs > 0 ? "delayed" : "ready", at: draft.now + delayMs, resends: 0 });
 }
 
-/** Removes the task and gives its run. A run takes its tasks along when it closes, so any other finding is a torn read. */
-function finish(draft: Draft, task: Task): RunState | undefined {
+/** Removes the task and gives its run. A run takes its tasks along when it closes, so any other finding is a stale read. */
+function finish(draft: Draft, task: Task): RunState | Stale {
   const { state } = draft;
   draft.remove(task.id);
-  if (state?.running && state.run.runId === runIdOf(task.id)) return state;
-  draft.torn = true;
-  return undefined;
+  return state?.running && state.run.runId === runIdOf(task.id) ? state : STALE;
 }
 
 function finishActivity(
   draft: Draft,
   task: Task,
   outcome: (Stamp & { result: Payload }) | (Partial<Stamp> & { error: Failure }),
-): void {
+): Stale | undefined {
   const state = finish(draft, task);
-  if (!state) return;
+  if (state === STALE) return STALE;
   const place = { step: Number(task.id.slice(state.run.runId.length + 1)), attempt: task.attempt };
   const news =
     "error" in outcome
@@ -179,6 +186,7 @@ function finishActivity(
     draft.append(state, { ...news, result: undefined });
     close(draft, state, { status: "completed", result: news.result });
   }
+  return undefined;
 }
 
 export function timeoutReport(task: Task): Report & { type: "fail" } {
@@ -187,20 +195,23 @@ export function timeoutReport(task: Task): Report & { type: "fail" } {
 }
 
 /** Does what a delayed or leased task's time calls for. The time is checked here, so a renewal that got in first wins. */
-export function wake(draft: Draft, task: Task): boolean {
+export function wake(draft: Draft, task: Task): boolean | Stale {
   if (task.at > draft.now || task.state === "ready" || task.state === "dead") return false;
   if (task.message) deliver(draft, task, task.message);
   else if (task.state === "delayed") offer(draft, task, {});
-  else expire(draft, task as Leased);
+  else if (lapse(draft, task as Leased) === STALE) return STALE;
   return true;
+}
+
+function lapse(draft: Draft, task: Leased): Refusal | Stale | undefined {
+  const { lease } = task;
+  if (task.at >= timeoutAt(task, lease)) return settle(draft, task, { taskId: task.id, ...lease }, timeoutReport(task));
+  expire(draft, task);
+  return undefined;
 }
 
 function expire(draft: Draft, task: Leased): void {
   const { lease } = task;
-  if (task.at >= timeoutAt(task, lease)) {
-    settle(draft, task, { taskId: task.id, ...lease }, timeoutReport(task));
-    return;
-  }
   draft.facts.push({ type: "expiry", route: task });
   const expiries = task.expiries + 1;
   const message = `Worker ${quote(lease.workerId)} of build ${quote(lease.buildId)} let its lease expire.`;
@@ -221,13 +232,13 @@ export function requeue(draft: Draft, task: Task, seen: Task): boolean {
   return true;
 }
 
-export function giveUp(draft: Draft, task: Task, message: string): void {
+export function giveUp(draft: Draft, task: Task, message: string): Stale | undefined {
   if (task.kind !== "activity") {
     throw invalid(
       `Task ${task.id} is not an activity. To give up on its run: kinroute terminate ${shellWord(task.workflowId)}`,
     );
   }
-  finishActivity(draft, task, { error: toFailure({ name: "OperatorFailure", message }), taskId: task.id });
+  return finishActivity(draft, task, { error: toFailure({ name: "OperatorFailure", message }), taskId: task.id });
 }
 
 /**

@@ -130,6 +130,7 @@ export const WORKER_ROUTES: Route[] = [
         "worker_draining",
         "task_queue_mismatch",
         "task_not_claimable",
+        "unsupported_format",
         "worker_not_registered",
       ],
     },

@@ -1,12 +1,13 @@
 // The fleet view and the build view. Health, metrics and the console are made from these.
 import { z } from "zod";
 import { workerStatus } from "../core/admission.js";
-import { activeWorkers, CAUSES, type Fleet, findGap, membersOf } from "../core/coverage.js";
+import { activeWorkers, CAUSES, type Fleet, findGap, type Gap, membersOf } from "../core/coverage.js";
 import { supports } from "../core/families.js";
 import {
   type Build,
   KINDS,
   type Kind,
+  type Lane,
   PINNED_BY,
   type Route,
   routeKey,
@@ -100,7 +101,8 @@ export function hasWork(route: RouteView): boolean {
 export function routeViews({ fleet, routes, counts }: Snapshot, queue?: string): RouteView[] {
   const byRoute = new Map<string, Route & Counts>();
   const rowsOf = (route: Route): Counts => {
-    const rows = byRoute.get(routeKey(route)) ?? { ...route, openRuns: [], tasks: [], diverged: [] };
+    const { queue, family } = route;
+    const rows = byRoute.get(routeKey(route)) ?? { queue, family, openRuns: [], tasks: [], diverged: [] };
     byRoute.set(routeKey(route), rows);
     return rows;
   };
@@ -118,12 +120,11 @@ function routeView(fleet: Fleet, route: Route & Counts): RouteView {
   const { openRuns, tasks } = route;
   const inState = (state: TaskState, kind?: Kind): Counts["tasks"] =>
     tasks.filter((row) => row.state === state && (kind ?? row.kind) === row.kind);
-  const blocked = inState("ready").filter((row) => findGap(fleet, route, [row.kind]));
+  const gapOf = (lane: Lane): Gap | undefined => findGap(fleet, lane, [lane.kind]);
+  const blocked = inState("ready").filter(gapOf);
   // Sleeping runs count, so a family shows as uncovered before anything blocks. An idle route needs any worker.
-  const needed = [...new Set([...blocked, ...openRuns, ...tasks].map((row) => row.kind))];
-  const gap = (needed.length > 0 ? needed.map((kind) => [kind]) : [KINDS])
-    .map((kinds) => findGap(fleet, route, kinds))
-    .find(Boolean);
+  const needed = [...blocked, ...openRuns, ...tasks];
+  const gap = needed.length > 0 ? needed.map(gapOf).find(Boolean) : findGap(fleet, route, KINDS);
   const byState = (kind: Kind): Record<TaskState, number> =>
     Object.fromEntries(TASK_STATES.map((state) => [state, total(inState(state, kind))])) as Record<TaskState, number>;
   return {

@@ -23,6 +23,7 @@ const CLAIM_RESULTS: Extract<Fact, { type: "claim" }>["result"][] = [
   "worker_draining",
   "task_queue_mismatch",
   "task_not_claimable",
+  "unsupported_format",
   "worker_not_registered",
 ];
 const TASK_RESULTS: TaskResult[] = ["completed", "failed", "timed_out", "released", "unknown_type", "replay_diverged"];

@@ -131,9 +131,13 @@ export const WorkerView = view("Worker", {
   ...identity,
   status: z.enum(WORKER_STATUSES),
   kinds: z.array(kind),
+  release: text.describe("Its version of Kinroute, or that of the server that registered it."),
   lastHeartbeatAt: time,
 });
 export type WorkerView = z.infer<typeof WorkerView>;
+
+/** The one release whose workers do not state theirs. */
+const FIRST_RELEASE = "0.1.0";
 
 export function workerView(member: Member, now: number): WorkerView {
   const { worker } = member;
@@ -145,6 +149,7 @@ export function workerView(member: Member, now: number): WorkerView {
     supportedCompatibilities: worker.supported,
     status: workerStatus(member, now),
     kinds: worker.kinds,
+    release: worker.release ?? FIRST_RELEASE,
     lastHeartbeatAt: new Date(worker.heartbeatAt),
   };
 }

@@ -13,4 +13,6 @@ export interface Context extends Timing {
   store: Store;
   broker: Broker;
   host: Host;
+  /** The highest that this process acts on. */
+  format: number;
 }

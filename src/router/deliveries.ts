@@ -1,3 +1,6 @@
+import { STALE } from "../core/draft.js";
+import { hasCode } from "../core/errors.js";
+import { canRead } from "../core/format.js";
 import type { Task } from "../core/model.js";
 import { wake } from "../core/tasks.js";
 import type { Committer } from "./committer.js";
@@ -20,18 +23,22 @@ export class Deliveries {
   }
 
   /** Says whether it was this call that did it. A cancel or terminate resolves once it has reached the children. */
-  async wake(id: string, contested = false): Promise<boolean> {
-    const caused = await this.committer.submit({
+  async wake(id: string, mayCollide = false): Promise<boolean> {
+    const woken = this.committer.submit<Task[] | undefined>({
       taskIds: [id],
-      contested,
+      mayCollide,
       run: (task) => (task?.message || task?.state === "leased" ? "fresh" : "none"),
       apply: (draft) => {
         const task = draft.task(id);
-        if (!task || !wake(draft, task)) return undefined;
+        const due = task && wake(draft, task);
+        if (!due || due === STALE) return due || undefined;
         const spreads = task.message?.type === "cancel" || task.message?.type === "terminate";
         return spreads ? draft.created() : [];
       },
     });
+    const caused = await woken.catch((error) =>
+      hasCode(error, "unsupported_format") ? this.passUp(id) : Promise.reject(error),
+    );
     await this.delivered(caused ?? []);
     return caused !== undefined;
   }
@@ -68,5 +75,19 @@ export class Deliveries {
   close(): void {
     this.closed = true;
     for (const cancel of this.timers) cancel();
+  }
+
+  /** A message may be for a run of a later format than its sender's. It is left to the processes that can read that. */
+  private passUp(id: string): Promise<undefined> {
+    return this.committer.submit({
+      taskIds: [id],
+      anyFormat: true,
+      run: () => "none",
+      apply: (draft) => {
+        const task = draft.task(id);
+        if (task && canRead(this.context, task)) draft.change(task, { format: this.context.format + 1 });
+        return undefined;
+      },
+    });
   }
 }

@@ -1,8 +1,8 @@
 import { LRUCache } from "lru-cache";
+import { runOfFirstTask } from "../core/effects.js";
 import { HISTORY_BYTES } from "../core/limits.js";
 import { type Run, runIdOf, type Task } from "../core/model.js";
 import { RunState } from "../core/run-state.js";
-import { runOfFirstTask } from "../core/runs.js";
 import type { Store } from "../store/store.js";
 
 /** A history may be 64 MiB, so a reader of many takes them in small groups. */
@@ -30,7 +30,7 @@ export async function readHistories(store: Store, runs: Run[]): Promise<RunState
 
 /**
  * The open runs that this process has touched, so that a step costs the same at event 10,000 as at event 10.
- * An entry may be behind; a write that rests on one then collides with the step that it missed.
+ * An entry may be behind; a write that rests on one then collides with the segment that it missed.
  */
 export class HistoryCache {
   private readonly store: Store;

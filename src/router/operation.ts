@@ -1,14 +1,22 @@
-import type { Draft } from "../core/draft.js";
+import type { Draft, Stale } from "../core/draft.js";
 import type { Task } from "../core/model.js";
+import type { Owner } from "../core/tasks.js";
 
-/** One try at writing a batch. */
-export interface Attempt {
+/** The reads that rules make on their own during one try at writing a batch. */
+export class Reads {
   /** An earlier try collided, so nothing cached is to be trusted. */
-  retrying: boolean;
+  readonly fresh: boolean;
+  private readonly made = new Map<string, Promise<unknown>>();
+
+  constructor(fresh: boolean) {
+    this.fresh = fresh;
+  }
+
   /** Shares one read among the calls of the batch. */
-  once<T>(key: string, read: () => Promise<T>): Promise<T>;
-  /** Told whether this try was committed. */
-  afterwards: ((committed: boolean) => void)[];
+  once<T>(key: string, read: () => Promise<T>): Promise<T> {
+    if (!this.made.has(key)) this.made.set(key, read());
+    return this.made.get(key) as Promise<T>;
+  }
 }
 
 /** What a call needs read, and the rule that it applies. */
@@ -16,28 +24,30 @@ export interface Operation<T> {
   /** Left out, it is that of the first task. */
   workflowId?: string;
   taskIds?: string[];
-  /** A copy of the first task, which saves the read. Only for a call that is sure to write it. */
-  held?(): Task | undefined;
+  /** If this process wrote that lease last, the task needs no read. Only for a call that is sure to write it. */
+  owner?: Owner;
   /**
    * How much must be known of the run. `guess`: nothing on the first try, as a wrong guess collides.
    * `cached`: a history that may be behind will do, for the same reason. `fresh`: it is brought up to date.
    */
   run(task: Task | undefined): "none" | "guess" | "cached" | "fresh";
   bytes?: number;
+  /** It changes nothing of a later format, so meeting such a run or task does not refuse it. */
+  anyFormat?: boolean;
   /** Other processes are likely to make the same call now, so it is kept from spoiling the main batch. */
-  contested?: boolean;
+  mayCollide?: boolean;
   /** Goes to the head of the line, so that a burst of other calls costs no lease. */
   urgent?: boolean;
   /** May run several times, each on a new draft. */
-  apply(draft: Draft, attempt: Attempt): T | Promise<T>;
-  /** Runs once after all the calls on the run. */
-  finally?(draft: Draft, attempt: Attempt): Promise<void>;
+  apply(draft: Draft, reads: Reads): T | Stale | Promise<T | Stale>;
+  /** Runs after all the calls on the run, for the first of them that has one, and gives that call's answer. */
+  followUp?(draft: Draft, reads: Reads, answer: T): Promise<T | Stale>;
 }
 
 export interface Call {
   operation: Operation<unknown>;
   bytes?: number;
-  firstConflictAt?: number;
+  firstCollisionAt?: number;
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
@@ -48,8 +58,13 @@ export interface Group {
   calls: Call[];
 }
 
-export type Tasks = ReadonlyMap<string, Task>;
+/** What goes into one transaction, with the tasks that its calls name. */
+export interface Batch {
+  groups: Group[];
+  tasks: ReadonlyMap<string, Task>;
+  reads: Reads;
+}
 
-export function firstTask({ operation }: Call, tasks: Tasks): Task | undefined {
+export function firstTask({ operation }: Call, tasks: Batch["tasks"]): Task | undefined {
   return tasks.get(operation.taskIds?.[0] ?? "");
 }

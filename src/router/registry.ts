@@ -6,15 +6,20 @@ import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
 import type { Lane, Pin, QueueRecord, Route, Run, TaskKind, WorkerRecord } from "../core/model.js";
 import { join, leave, passDefault, pin } from "../core/queues.js";
+import type { Report } from "../core/tasks.js";
 import { batched } from "../runtime/batcher.js";
 import { briefly } from "../runtime/persist.js";
+import { RELEASE } from "../runtime/release.js";
 import type { Context } from "./context.js";
 import type { Dispatcher } from "./dispatcher.js";
-import type { Attempt } from "./operation.js";
+import type { Reads } from "./operation.js";
 
 const ROUTES_AT_ONCE = 50;
 
-export type Registration = Omit<WorkerRecord, "epoch" | "ttlMs" | "heartbeatAt" | "lastClaimAt" | "stopping">;
+export type Registration = Omit<
+  WorkerRecord,
+  "epoch" | "ttlMs" | "heartbeatAt" | "lastClaimAt" | "stopping" | "format" | "release"
+>;
 
 export interface Assignment {
   status: WorkerStatus;
@@ -51,7 +56,7 @@ export class Registry {
   }
 
   async register(registration: Registration): Promise<Assignment> {
-    const { store, host, workerTtlMs } = this.context;
+    const { store, host, workerTtlMs, format } = this.context;
     const warning = identityWarning(registration);
     if (warning) host.log.warn({ worker: registration.id }, warning);
     // With MongoDB away, each route below would wait out the outage in turn.
@@ -62,7 +67,14 @@ export class Registry {
     while (routes.length > 0) {
       await Promise.allSettled(routes.splice(0, ROUTES_AT_ONCE).map((route) => this.dispatcher.open(route)));
     }
-    const worker = { ...registration, epoch: host.id(), ttlMs: workerTtlMs, heartbeatAt: store.now() };
+    const worker = {
+      ...registration,
+      format,
+      release: RELEASE,
+      epoch: host.id(),
+      ttlMs: workerTtlMs,
+      heartbeatAt: store.now(),
+    };
     await store.saveWorker(worker);
     await this.changeQueue(worker.queue, (queue, workers, now) => join(queue, worker, workers, now));
     return this.assign(worker);
@@ -85,11 +97,11 @@ export class Registry {
    * The record to admit a claim by. A cached one is good enough to grant on, since the commit checks its epoch,
    * but never to refuse on.
    */
-  async member(workerId: string, lane: Lane<TaskKind>, attempt: Attempt): Promise<Member | undefined> {
+  async member(workerId: string, lane: Lane<TaskKind>, reads: Reads): Promise<Member | undefined> {
     const { store } = this.context;
-    const cached = attempt.retrying ? undefined : this.members.get(workerId);
+    const cached = reads.fresh ? undefined : this.members.get(workerId);
     if (cached && !admit(cached, lane, store.now())) return cached;
-    return attempt.once(`worker ${workerId}`, async () => {
+    return reads.once(`worker ${workerId}`, async () => {
       const [worker] = await store.workers({ id: workerId });
       if (!worker) this.members.delete(workerId);
       return worker && this.remember(worker);
@@ -99,18 +111,30 @@ export class Registry {
   /** The commit checks the version of a cached record, so a drain or promotion acts on the very next start. */
   async pin(
     draft: Draft,
-    attempt: Attempt,
+    reads: Reads,
     run: Pick<Run, "queue" | "workflowId">,
     wishes?: { request?: string; starter?: string },
   ): Promise<Pin> {
     if (wishes?.request) return pin(undefined, run.workflowId, wishes);
-    const cached = attempt.retrying ? undefined : this.queues.get(run.queue);
+    const cached = reads.fresh ? undefined : this.queues.get(run.queue);
     if (cached) draft.queues.set(run.queue, cached.version);
     const [record] = cached
       ? [cached]
-      : await attempt.once(`queue ${run.queue}`, () => this.context.store.queues(run.queue));
+      : await reads.once(`queue ${run.queue}`, () => this.context.store.queues(run.queue));
     if (!cached) this.queues.set(run.queue, record);
     return pin(record, run.workflowId, wishes);
+  }
+
+  /** Adds where a continue-as-new with `upgrade` goes. */
+  async withUpgrade(
+    draft: Draft,
+    reads: Reads,
+    run: Pick<Run, "queue" | "workflowId">,
+    report: Report,
+  ): Promise<Report> {
+    if (report.type !== "decide") return report;
+    const { end } = report.decision;
+    return end?.type === "continue" && end.upgrade ? { ...report, upgrade: await this.pin(draft, reads, run) } : report;
   }
 
   /** Changes a queue's record, starting over if another process changed it first. */

@@ -1,22 +1,22 @@
 import { EventEmitter } from "node:events";
-import type { Hint } from "../broker/broker.js";
-import type { Commit } from "../core/commit.js";
-import type { Draft, Fact } from "../core/draft.js";
 import { within } from "../runtime/host.js";
 import { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import { Deliveries } from "./deliveries.js";
 import { Dispatcher } from "./dispatcher.js";
+import { LostHints } from "./lost-hints.js";
+import { Reader } from "./reader.js";
 import { Registry } from "./registry.js";
 import { RunCalls } from "./runs.js";
 import { Sweeper } from "./sweeper.js";
 import { TaskCalls } from "./tasks.js";
 import { Waiters } from "./waiters.js";
+import { type Happenings, Writer } from "./writer.js";
 
 const CLOSE_MS = 5000;
 
-/** The one way to change anything. Every worker, server and client embeds it. */
-export class Router extends EventEmitter<{ fact: [Fact] }> {
+/** The one way to change anything. Every worker, server and client embeds it. Each part uses only those made before it. */
+export class Router extends EventEmitter<Happenings> {
   readonly context: Context;
   readonly dispatcher: Dispatcher;
   readonly registry: Registry;
@@ -24,6 +24,7 @@ export class Router extends EventEmitter<{ fact: [Fact] }> {
   readonly runs: RunCalls;
   readonly tasks: TaskCalls;
   readonly waiters: Waiters;
+  readonly lostHints: LostHints;
   /** Started by a worker or a server. */
   readonly sweeper: Sweeper;
   closing = false;
@@ -31,15 +32,18 @@ export class Router extends EventEmitter<{ fact: [Fact] }> {
 
   constructor(context: Context) {
     super();
+    const reader = new Reader(context.store);
     this.context = context;
-    this.committer = new Committer(context, (commit, drafts) => this.afterCommit(commit, drafts));
     this.dispatcher = new Dispatcher(context);
+    this.committer = new Committer(context, reader, new Writer(context, reader, this.dispatcher, this));
     this.registry = new Registry(context, this.dispatcher);
     this.deliveries = new Deliveries(context, this.committer);
     this.runs = new RunCalls(context, this.committer, this.registry, this.deliveries);
     this.tasks = new TaskCalls(context, this.committer, this.registry, this.dispatcher);
     this.waiters = new Waiters(context);
-    this.sweeper = new Sweeper(this);
+    this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
+    this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints);
+    this.on("delayed", (task) => this.deliveries.expect(task));
   }
 
   async close(): Promise<void> {
@@ -53,25 +57,5 @@ export class Router extends EventEmitter<{ fact: [Fact] }> {
     await within(host, CLOSE_MS, flush());
     this.deliveries.close();
     await Promise.all([broker.close(), store.close()]);
-  }
-
-  /** Nothing here is needed for correctness: if the process dies first, sweepers and polls make up for it. */
-  private afterCommit(commit: Commit, drafts: Draft[]): void {
-    const { broker } = this.context;
-    const hints: Hint[] = [];
-    for (const task of [...commit.newTasks, ...commit.changedTasks.map((change) => change.task)]) {
-      const { id, kind, queue, family, state } = task;
-      this.tasks.noteWrite(id, task);
-      if (state === "delayed") this.deliveries.expect(task);
-      else if (state === "ready" && kind !== "message") hints.push({ taskId: id, kind, queue, family });
-    }
-    for (const { id } of commit.finishedTasks) this.tasks.noteWrite(id);
-    for (const id of commit.abortedTasks) this.tasks.noteWrite(id);
-    this.dispatcher.send(hints);
-
-    const closed = commit.changedRuns.filter((run) => run.status !== "running").map((run) => run.workflowId);
-    if (closed.length > 0) broker.announce("closed", closed);
-    if (commit.abortedTasks.length > 0) broker.announce("aborted", commit.abortedTasks);
-    for (const draft of drafts) for (const fact of draft.facts) this.emit("fact", fact);
   }
 }

@@ -1,15 +1,15 @@
 import type { Draft } from "../core/draft.js";
+import { beginRun, type RunSpec } from "../core/effects.js";
+import type { Formatted } from "../core/format.js";
 import type { ActivityPolicy, Payload, Run } from "../core/model.js";
-
 import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
-
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
 import type { Registry } from "./registry.js";
 
-export interface StartRequest extends Omit<rules.RunSpec, "runId" | "workflowId"> {
+export interface StartRequest extends Omit<RunSpec, "runId" | "workflowId">, Formatted {
   workflowId?: string;
   policy?: ActivityPolicy;
   /** The family that the start names, and that of the starting process. */
@@ -34,18 +34,19 @@ export class RunCalls {
 
   /** Repeating it with the same `runId` finds its own run, even a closed one with `reuse`. */
   start(request: StartRequest, runId = this.context.host.id()): Promise<{ run: Run; created: boolean }> {
-    const { workflowId = runId, kind, type, queue, input, policy, family, starter, reuse } = request;
+    const { workflowId = runId, kind, type, queue, input, policy, family, starter, reuse, format } = request;
     return this.committer.submit({
       workflowId,
       bytes: request.input?.length,
+      anyFormat: !reuse,
       run: () => (reuse ? "fresh" : "guess"),
-      apply: async (draft, attempt) => {
+      apply: async (draft, reads) => {
         const existing = draft.state?.run;
         const own = existing?.start.chainId === runId;
         if (existing && (own || !reuse || existing.status === "running")) return { run: existing, created: own };
         const spec = { workflowId, runId, kind, type, queue, input };
-        const pinned = await this.registry.pin(draft, attempt, spec, { request: family, starter });
-        return { run: rules.beginRun(draft, spec, { origin: "start", policy, ...pinned }).run, created: true };
+        const pinned = await this.registry.pin(draft, reads, spec, { request: family, starter });
+        return { run: beginRun(draft, spec, { origin: "start", policy, format, ...pinned }).run, created: true };
       },
     });
   }

@@ -1,6 +1,5 @@
-import { LRUCache } from "lru-cache";
-import type { Draft } from "../core/draft.js";
-import { isRefusal, type Refusal } from "../core/errors.js";
+import { type Draft, STALE, type Stale } from "../core/draft.js";
+import { hasCode, isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { runIdOf, type Task } from "../core/model.js";
 import * as rules from "../core/tasks.js";
@@ -8,27 +7,25 @@ import { batched } from "../runtime/batcher.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { Dispatcher } from "./dispatcher.js";
-import type { Operation } from "./operation.js";
+import type { Operation, Reads } from "./operation.js";
 import type { Registry } from "./registry.js";
-import { type Shortcut, withUpgrade } from "./resident.js";
+import { type LocalWorker, Shortcut } from "./shortcut.js";
 
 export interface Grant {
   task: rules.Leased;
   /** For a workflow task: the history is the first `length` of these events. */
   history?: { events: readonly HistoryEvent[]; length: number };
+  /** An activity that was not asked for: it was leased on the way, for a slot that the local worker kept. */
+  onTheWay?: boolean;
 }
 
-/** Calls on a task. Any process can serve any of them; nothing kept here is more than a shortcut. */
+/** Calls on a task. Any process can serve any of them. */
 export class TaskCalls {
   private readonly context: Context;
   private readonly committer: Committer;
   private readonly registry: Registry;
   private readonly dispatcher: Dispatcher;
-  /** The leases that this process last wrote, so that their results need no read. */
-  private readonly leases = new LRUCache<string, Task>({
-    maxSize: 32 * 1024 * 1024,
-    sizeCalculation: (task) => 1000 + (task.input?.length ?? 0),
-  });
+  private readonly shortcut: Shortcut;
   /** A cancelled fan-out ends many leases of one run at once, so their owners share the read. */
   private readonly history: (runId: string) => Promise<HistoryEvent[]>;
 
@@ -37,45 +34,44 @@ export class TaskCalls {
     this.committer = committer;
     this.registry = registry;
     this.dispatcher = dispatcher;
+    this.shortcut = new Shortcut(registry, context.leaseMs);
     this.history = batched(context.host, async (runIds: string[]) => {
       const found = await context.store.events([...new Set(runIds)].map((runId) => ({ runId, from: 1 })));
       return runIds.map((runId) => found.get(runId) ?? []);
     });
   }
 
-  /** Told of every task that this process commits. No `task`: it was removed. */
-  noteWrite(id: string, task?: Task): void {
-    if (task?.state === "leased") this.leases.set(id, task);
-    else this.leases.delete(id);
+  async claim(taskId: string, workerId: string, requestId?: string): Promise<Grant | Refusal> {
+    const answer = await this.take(taskId, workerId, requestId);
+    return isRefusal(answer) ? answer : (answer[0] as Grant);
   }
 
-  claim(taskId: string, workerId: string, requestId?: string): Promise<Grant | Refusal>;
-  /** Gives nothing when the shortcut has already decided the workflow task. */
-  claim(taskId: string, workerId: string, requestId: string, shortcut?: Shortcut): Promise<Grant | Refusal | undefined>;
-  claim(
-    taskId: string,
-    workerId: string,
-    requestId?: string,
-    shortcut?: Shortcut,
-  ): Promise<Grant | Refusal | undefined> {
-    return this.committer.submit({
+  /** A claim by which a `local` worker may decide a workflow task at once, and gain the leases of its activities instead. */
+  take(taskId: string, workerId: string, requestId?: string, local?: LocalWorker): Promise<Grant[] | Refusal> {
+    const taken = this.committer.submit<Grant[] | Refusal>({
       taskIds: [taskId],
       run: (task) => (task?.kind === "workflow" ? "fresh" : "none"),
-      apply: async (draft, attempt) => {
+      apply: async (draft, reads) => {
         const task = draft.task(taskId);
         if (!task) return rules.taskNotFound();
         this.dispatcher.noteClaim(task);
-        if (await shortcut?.decide(draft, attempt, task)) return undefined;
-        const member = await this.registry.member(workerId, task, attempt);
+        const decided = local && (await this.shortcut.decide(draft, reads, local, task));
+        if (decided) return decided === STALE ? STALE : [];
+        const member = await this.registry.member(workerId, task, reads);
         const leased = rules.claim(draft, task, member, { workerId, requestId, leaseMs: this.context.leaseMs });
         if (isRefusal(leased)) return leased;
-        if (task.kind !== "workflow") return { task: leased };
-        const { state } = draft;
-        if (state?.workflowTaskId !== taskId) draft.torn = true;
-        return { task: leased, history: state && { events: state.events, length: state.events.length } };
+        if (task.kind !== "workflow") return [{ task: leased }];
+        if (draft.state?.workflowTaskId !== taskId) return STALE;
+        const { events } = draft.state;
+        return [{ task: leased, history: { events, length: events.length } }];
       },
-      finally: shortcut && ((draft, attempt) => shortcut.keepGoing(draft, attempt, false)),
+      followUp: local && ((draft, reads, answer) => this.leaseNext(draft, reads, local, answer)),
     });
+    return taken.catch((error) =>
+      hasCode(error, "unsupported_format")
+        ? refuse("unsupported_format", toFailure(error).message)
+        : Promise.reject(error),
+    );
   }
 
   async renew(owner: rules.Owner): Promise<{ cancelRequested: boolean } | Refusal> {
@@ -95,21 +91,32 @@ export class TaskCalls {
   }
 
   /** Gives nothing when the report is accepted, or was accepted before. */
-  async settle(owner: rules.Owner, report: rules.Report, shortcut?: Shortcut): Promise<Refusal | undefined> {
-    const answer = await this.onLease(owner, {
+  async settle(owner: rules.Owner, report: rules.Report): Promise<Refusal | undefined> {
+    const answer = await this.report(owner, report);
+    return isRefusal(answer) ? answer : undefined;
+  }
+
+  /** Settles, and gives the leases that a `local` worker gains in the same commit by going on with the run. */
+  async report(owner: rules.Owner, report: rules.Report, local?: LocalWorker): Promise<Grant[] | Refusal> {
+    const answer = await this.onLease<Grant[] | Refusal | "gone">(owner, {
       bytes: rules.reportBytes(report),
       run: (task) => (!task || report.type === "release" ? "none" : "cached"),
-      apply: async (draft, attempt) => {
+      apply: async (draft, reads) => {
         const task = draft.task(owner.taskId);
-        return task
-          ? rules.settle(draft, task, owner, await withUpgrade(this.registry, draft, attempt, task, report))
-          : "gone";
+        if (!task) return "gone";
+        return rules.settle(draft, task, owner, await this.registry.withUpgrade(draft, reads, task, report)) ?? [];
       },
-      finally: shortcut && ((draft, attempt) => shortcut.keepGoing(draft, attempt, report.type !== "decide")),
+      followUp:
+        local &&
+        (async (draft, reads, answer) => {
+          if (answer === "gone" || isRefusal(answer)) return answer;
+          if (report.type !== "decide" && (await this.shortcut.decideNext(draft, reads, local)) === STALE) return STALE;
+          return this.leaseNext(draft, reads, local, answer);
+        }),
     });
     if (answer !== "gone") return answer;
     const fate = await this.fate(owner);
-    return fate === report.type ? undefined : fate ? rules.staleFence() : rules.taskNotFound();
+    return fate === report.type ? [] : fate ? rules.staleFence() : rules.taskNotFound();
   }
 
   /** Takes the worker out of the fleet, which ends its claims, and then releases its leases. Gives their number. */
@@ -130,12 +137,12 @@ export class TaskCalls {
   change(
     taskId: string,
     run: "none" | "fresh",
-    rule: (draft: Draft, task: Task) => boolean,
-    contested = false,
+    rule: (draft: Draft, task: Task) => boolean | Stale,
+    mayCollide = false,
   ): Promise<boolean> {
-    return this.committer.submit({
+    return this.committer.submit<boolean>({
       taskIds: [taskId],
-      contested,
+      mayCollide,
       run: () => run,
       apply: (draft) => {
         const task = draft.task(taskId);
@@ -144,12 +151,18 @@ export class TaskCalls {
     });
   }
 
+  private async leaseNext(
+    draft: Draft,
+    reads: Reads,
+    local: LocalWorker,
+    answer: Grant[] | Refusal,
+  ): Promise<Grant[] | Refusal> {
+    if (isRefusal(answer)) return answer;
+    return [...answer, ...(await this.shortcut.lease(draft, reads, local)).map((task) => ({ task, onTheWay: true }))];
+  }
+
   private onLease<T>(owner: rules.Owner, operation: Operation<T>): Promise<T> {
-    const held = (): Task | undefined => {
-      const cached = this.leases.get(owner.taskId);
-      return rules.holds(cached, owner) ? cached : undefined;
-    };
-    return this.committer.submit({ taskIds: [owner.taskId], held, ...operation });
+    return this.committer.submit({ taskIds: [owner.taskId], owner, ...operation });
   }
 
   private async fate(owner: rules.Owner): Promise<ReturnType<typeof rules.fateOf> | undefined> {

@@ -14,9 +14,6 @@ import type {
   WorkerRecord,
 } from "../core/model.js";
 
-/** The layout of the stored data. A program refuses data of a higher version. */
-export const FORMAT_VERSION = 1;
-
 /** Up to `limit` records in a fixed order of their ids, starting after the id `after`. */
 export interface Page {
   after?: string;
@@ -38,6 +35,7 @@ export interface TaskFilter extends Partial<Route> {
   workerId?: string;
 }
 
+/** A lane has a row for each format that it holds. */
 export interface Counts {
   openRuns: (Lane & { count: number })[];
   /** Without messages. `oldestAt` is the least `at`. */
@@ -74,9 +72,9 @@ export interface Store {
   tasksOfRuns(runIds: string[]): Promise<Task[]>;
   /** Tasks by id, without messages and without their input. */
   findTasks(filter: TaskFilter, page: Page): Promise<Task[]>;
-  /** The lanes that hold a task in this state with `at <= by`. Costs by the number of lanes, not of tasks. */
+  /** The lanes that hold a task in this state with `at <= by`, once for each format. Costs by the number of lanes, not of tasks. */
   lanes(state: TaskState, by: number): Promise<Lane<TaskKind>[]>;
-  /** The lane's tasks in this state with `at <= by`, least `at` first, without their input. */
+  /** The lane's tasks of its format in this state with `at <= by`, least `at` first, without their input. */
   oldest(lane: Lane<TaskKind>, state: TaskState, by: number, limit: number): Promise<Task[]>;
   counts(): Promise<Counts>;
   /** The number of leased tasks on a queue, by build id. */
@@ -106,8 +104,13 @@ export interface Store {
   /** Highest id, so newest, first. */
   audit(filter: { action?: string }, page: Page): Promise<AuditEntry[]>;
 
-  /** Removes up to `limit` runs, current or past, that closed before this time, with their histories. Gives the count. */
-  purge(closedBefore: number, limit: number): Promise<number>;
+  /**
+   * Removes up to `limit` runs, current or past, that closed before this time, with their histories. It leaves those
+   * above `format`. Gives the count.
+   */
+  purge(closedBefore: number, limit: number, format: number): Promise<number>;
+  /** Adds the indexes and collections that the namespace lacks. It returns soon, and a long build goes on. */
+  migrate(): Promise<void>;
   /** Ends this namespace's transactions that have sat idle this long, which their owners retry. Gives the count. */
   endIdleTransactions(idleMs: number): Promise<number>;
   ping(): Promise<void>;

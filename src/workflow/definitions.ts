@@ -2,6 +2,7 @@ import type { Duration } from "../core/duration.js";
 import type { ActivityPolicy, RetryPolicy } from "../core/model.js";
 import { checkName, invalid, quote } from "../core/names.js";
 import { activityPolicy, type RetryOptions, retryPolicy } from "../core/retry.js";
+import type { WorkflowContext } from "./context.js";
 
 export interface ActivityContext {
   /** The same across attempts and workers. Hand it to whatever must not happen twice. */
@@ -12,28 +13,6 @@ export interface ActivityContext {
   family: string;
   buildId: string;
   workflowId: string;
-}
-
-/** The input may be left out where its type allows `undefined`. */
-export type InputArgs<I, Options = never> = undefined extends I
-  ? [input?: I, options?: Options]
-  : [input: I, options?: Options];
-
-/** A workflow awaits only these calls; its history decides what each returns. */
-export interface WorkflowContext {
-  readonly workflowId: string;
-  activity<I, O>(definition: ActivityDefinition<I, O>, ...args: InputArgs<NoInfer<I>, { queue?: string }>): Promise<O>;
-  child<I, O>(definition: WorkflowDefinition<I, O>, ...args: InputArgs<NoInfer<I>>): Promise<O>;
-  sleep(duration: Duration): Promise<void>;
-  waitForSignal<T>(definition: SignalDefinition<T>, options?: { timeout?: undefined }): Promise<T>;
-  /** Gives `undefined` at the timeout, and so `null` for a signal without an input. */
-  waitForSignal<T>(definition: SignalDefinition<T>, options: { timeout?: Duration }): Promise<T | undefined>;
-  /** Closes this run and starts the next. With `upgrade`, in the family that the queue gives new runs. */
-  continueAsNew(input?: unknown, options?: { upgrade?: boolean }): Promise<never>;
-  /** Milliseconds since the epoch: the time of the latest event that the workflow has been told. */
-  now(): number;
-  /** In [0, 1), and the same at every replay. */
-  random(): number;
 }
 
 // `run` is a method so that definitions with different inputs fit in one list.

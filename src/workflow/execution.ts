@@ -1,16 +1,11 @@
-import { createHash } from "node:crypto";
-import { type Duration, parseDuration } from "../core/duration.js";
-import { ActivityError, CancelledError, hasCode, isFinal, KinrouteError, toFailure } from "../core/errors.js";
-import type { Command, Ending, News } from "../core/events.js";
+import { CancelledError, hasCode, isFinal, KinrouteError, toFailure } from "../core/errors.js";
+import type { Ending, News, RunStarted } from "../core/events.js";
 import { OPEN_STEPS } from "../core/limits.js";
-import type { Payload } from "../core/model.js";
-import { checkName } from "../core/names.js";
-import { unwrap } from "../core/outcome.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
-import { checkDefinition, type WorkflowContext, type WorkflowDefinition } from "./definitions.js";
+import { type Command, kindOf, type StepOutcome } from "../core/steps/index.js";
+import { type Calls, workflowContext } from "./context.js";
+import type { WorkflowDefinition } from "./definitions.js";
 import { harmless } from "./rejections.js";
-
-type Started = Extract<News, { type: "run_started" }>;
 
 interface Wait {
   command: Command;
@@ -28,7 +23,7 @@ async function quiesce(): Promise<void> {
  * One live call of a workflow function. It is told one event at a time and runs until it can only wait, so what
  * it does depends on the order of the events alone, not on how decisions grouped them.
  */
-export class Execution {
+export class Execution implements Calls {
   /** Calls made and steps given up, since the owner last emptied these. */
   commands: Command[] = [];
   dropped: number[] = [];
@@ -75,38 +70,30 @@ export class Execution {
       case "run_started":
         void this.start(event);
         break;
-      case "activity_completed":
-        this.take(event.step)?.resolve(decodePayload(event.result));
-        break;
-      case "activity_failed": {
-        const wait = this.take(event.step);
-        if (wait?.command.type === "activity_scheduled") wait.reject(new ActivityError(wait.command.name, event.error));
-        break;
-      }
-      case "child_closed": {
-        const wait = this.take(event.step);
-        try {
-          if (wait?.command.type === "child_started") wait.resolve(unwrap(wait.command.workflowId, event));
-        } catch (error) {
-          wait?.reject(error as Error);
-        }
-        break;
-      }
-      case "timer_fired":
-        this.take(event.step)?.resolve(undefined);
-        break;
       case "signal_received":
         this.inbox.set(index, event);
         for (const wait of this.signalWaits) if (this.matchSignal(wait, [[index, event]])) break;
         break;
       case "cancel_requested":
         for (const step of [...this.waits.keys()]) this.drop(step)?.reject(new CancelledError());
+        break;
+      default:
+        this.settle(event);
     }
   }
 
-  private async start(started: Started): Promise<void> {
+  private settle(outcome: StepOutcome): void {
+    const wait = this.take(outcome.step);
     try {
-      const result = await this.definition.run(this.context(started), decodePayload(started.input));
+      wait?.resolve(kindOf(wait.command).result(wait.command, outcome));
+    } catch (error) {
+      wait?.reject(error as Error);
+    }
+  }
+
+  private async start(started: RunStarted): Promise<void> {
+    try {
+      const result = await this.definition.run(workflowContext(this, started), decodePayload(started.input));
       this.finish({ type: "return", result: encodePayload("workflow's result", result) });
     } catch (error) {
       const retry = isFinal(error) ? undefined : this.definition.retry;
@@ -114,7 +101,7 @@ export class Execution {
     }
   }
 
-  private finish(end: Ending): void {
+  finish(end: Ending): void {
     if (!this.active) this.strayed = true;
     this.end ??= end;
   }
@@ -124,7 +111,7 @@ export class Execution {
     if (!wait) return undefined;
     this.waits.delete(step);
     this.signalWaits.delete(wait);
-    if (isWork(wait.command)) this.openWork--;
+    if (kindOf(wait.command).isWork) this.openWork--;
     return wait;
   }
 
@@ -145,17 +132,16 @@ export class Execution {
     return false;
   }
 
-  /** A call with bad arguments rejects, as an async function would, and takes no step. */
-  private call<T>(make: (step: number) => Command): Promise<T> {
+  call<T>(make: (step: number) => Command): Promise<T> {
     const promise = new Promise<unknown>((resolve, reject) => {
       if (!this.active) this.strayed = true;
       if (this.end || this.strayed) return;
       const command = make(this.steps + 1);
-      if (isWork(command) && this.openWork >= OPEN_STEPS) {
+      if (kindOf(command).isWork && this.openWork >= OPEN_STEPS) {
         throw new KinrouteError("limit_exceeded", `A run has at most ${OPEN_STEPS} open activities and children.`);
       }
       const wait = { command, resolve, reject: (error: Error) => reject(harmless(error)) };
-      if (isWork(command)) this.openWork++;
+      if (kindOf(command).isWork) this.openWork++;
       this.waits.set(++this.steps, wait);
       this.commands.push(command);
       if (command.type === "signal_awaited" && !this.matchSignal(wait, this.inbox)) this.signalWaits.add(wait);
@@ -165,50 +151,7 @@ export class Execution {
     return promise as Promise<T>;
   }
 
-  private context({ workflowId, runId, queue }: Started): WorkflowContext {
-    let draws = 0;
-    const input = (name: string, value: unknown): Payload => encodePayload(`input of ${name}`, value);
-    return {
-      workflowId,
-      activity: (definition, ...[value, options]) =>
-        this.call((step) => {
-          checkDefinition("activity", definition);
-          const { name, policy } = definition;
-          const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
-          return { type: "activity_scheduled", step, name, queue: target, input: input(name, value), policy };
-        }),
-      child: (definition, ...[value]) =>
-        this.call((step) => {
-          checkDefinition("workflow", definition);
-          const { name } = definition;
-          // A run id is also the default workflow id, so a bare number after it is an id that users make too.
-          const childId = `${runId}-child-step-${step}`;
-          return { type: "child_started", step, name, workflowId: childId, input: input(name, value) };
-        }),
-      sleep: (duration) =>
-        this.call((step) => ({ type: "timer_started", step, durationMs: waitMs("sleep", duration) })),
-      waitForSignal: (definition, options) =>
-        this.call<never>((step) => {
-          checkDefinition("signal", definition);
-          const timeout = options?.timeout;
-          const durationMs = timeout === undefined ? undefined : waitMs("timeout", timeout);
-          return { type: "signal_awaited", step, name: definition.name, durationMs };
-        }),
-      continueAsNew: (value, options) =>
-        new Promise(() =>
-          this.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade }),
-        ),
-      now: () => this.time,
-      random: () => createHash("sha256").update(`${runId}:${draws++}`).digest().readUIntBE(0, 6) / 2 ** 48,
-    };
+  now(): number {
+    return this.time;
   }
-}
-
-function isWork(command: Command): boolean {
-  return command.type === "activity_scheduled" || command.type === "child_started";
-}
-
-/** A deadline minus `now()` may be negative, which means at once. */
-function waitMs(what: string, duration: Duration): number {
-  return Math.max(0, parseDuration(what, duration, -Infinity));
 }

@@ -1,5 +1,15 @@
-import { type Command, type Decision, type Ending, type HistoryEvent, isCommand, isNews } from "../core/events.js";
-import { quote } from "../core/names.js";
+import { isDeepStrictEqual } from "node:util";
+import {
+  type Decided,
+  type Decision,
+  type Ending,
+  type HistoryEvent,
+  isCommand,
+  isKnown,
+  isNews,
+} from "../core/events.js";
+import { FORMAT, formatOf } from "../core/format.js";
+import { type Command, kindOf } from "../core/steps/index.js";
 import type { WorkflowDefinition } from "./definitions.js";
 import { Execution } from "./execution.js";
 
@@ -9,22 +19,18 @@ export interface Divergence {
   message: string;
 }
 
-/** Inputs and durations are left out: once a step is recorded, changing them cannot alter what it returned. */
-function describe(command: Command | undefined, end: Pick<Ending, "type"> | undefined): string {
-  switch (command?.type) {
-    case "activity_scheduled":
-      return `activity ${quote(command.name)} on queue ${quote(command.queue)}`;
-    case "child_started":
-      return `child ${quote(command.name)}`;
-    case "signal_awaited":
-      return `a wait for signal ${quote(command.name)}${command.durationMs === undefined ? "" : " with a timeout"}`;
-    case "timer_started":
-      return "a sleep";
-    case undefined:
-      return end
-        ? { return: "a return", throw: "an error", continue: "a continue-as-new" }[end.type]
-        : "no further step yet";
-  }
+/** What a decision holds at one place: a command or, after its last, how the function ended if it did. */
+type Move = Command | Ending["type"] | "none";
+
+const ENDINGS = { return: "a return", throw: "an error", continue: "a continue-as-new", none: "no further step yet" };
+
+function isSame(a: Move, b: Move): boolean {
+  if (typeof a === "string" || typeof b === "string") return a === b;
+  return a.type === b.type && isDeepStrictEqual(kindOf(a).identity(a), kindOf(b).identity(b));
+}
+
+function describe(move: Move): string {
+  return typeof move === "string" ? ENDINGS[move] : kindOf(move).describe(move);
 }
 
 /** Follows one run's history with one workflow's code. It keeps its place, so a step costs the same late as early. */
@@ -50,11 +56,12 @@ export class Replay {
     const { execution } = this;
     for (; this.checked < length; this.checked++) {
       const event = events[this.checked] as HistoryEvent;
+      if (!isKnown(event) || formatOf(event) > FORMAT) return this.divergence(0, "the history needs a newer Kinroute");
       if (event.type !== "workflow_decided") continue;
       // Only a live workflow can be ahead: its own decision lost to this one. What it gave up since would be forgotten.
       if (event.seen < this.told) return this.divergence(0, "the live workflow is ahead of the history");
       await this.tellUpTo(events, event.seen);
-      const divergence = this.compare(events, this.checked + 1, event.end && { type: event.end });
+      const divergence = this.compare(events, this.checked + 1, event);
       if (divergence) return divergence;
     }
     await this.tellUpTo(events, length);
@@ -75,19 +82,18 @@ export class Replay {
   }
 
   /** A decision's commands are the events that directly follow it. */
-  private compare(
-    events: readonly HistoryEvent[],
-    from: number,
-    recordedEnd?: Pick<Ending, "type">,
-  ): Divergence | undefined {
+  private compare(events: readonly HistoryEvent[], from: number, decided: Decided): Divergence | undefined {
     const { commands, end } = this.execution;
     for (let offset = 0; offset <= commands.length; offset++) {
       const event = events[from + offset];
-      const recorded = describe(event && isCommand(event) ? event : undefined, recordedEnd);
-      const actual = describe(commands[offset], end);
-      if (recorded === actual) continue;
+      const recorded = event && isCommand(event) ? event : (decided.end ?? "none");
+      const actual = commands[offset] ?? end?.type ?? "none";
+      if (isSame(recorded, actual)) continue;
       const error = !commands[offset] && end?.type === "throw" ? ` (${end.error.message})` : "";
-      return this.divergence(offset, `the history has ${recorded}, but the code has ${actual}${error}`);
+      return this.divergence(
+        offset,
+        `the history has ${describe(recorded)}, but the code has ${describe(actual)}${error}`,
+      );
     }
     this.steps += commands.length;
     this.execution.commands = [];

@@ -49,7 +49,7 @@ export function commitRecords(commit, from, to) {
   }
   const finished = new Map(commit.finishedTasks.map(({ id, was }) => [id, was]));
   // A lease that is granted and ended in one commit shows only in the history.
-  for (const event of commit.steps.flatMap((step) => step.events)) {
+  for (const event of commit.segments.flatMap((step) => step.events)) {
     if (event.fence > (finished.get(event.taskId) ?? 0)) grant(event.taskId, event);
   }
   return records;

@@ -43,7 +43,11 @@ test.each([
 test("a sleeping run is uncovered before anything blocks", () => {
   const timer = task("r-w.1", { kind: "message", state: "delayed", message: { type: "timer", runId: "r-w", step: 1 } });
   const code = (record: typeof queue) =>
-    diagnose(run("w"), [timer], [], { now, queues: [record], workers: [active] }).code;
+    diagnose(run("w"), [timer], [{ type: "timer_started", step: 1, durationMs: 1 }], {
+      now,
+      queues: [record],
+      workers: [active],
+    }).code;
   expect([queue, drained].map(code)).toEqual(["sleeping", "no_compatible_worker"]);
 });
 

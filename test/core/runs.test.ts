@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { applyDecision } from "../../src/core/decisions.js";
-import type { Command, Decision } from "../../src/core/events.js";
+import type { Decision } from "../../src/core/events.js";
 import type { RunState } from "../../src/core/run-state.js";
 import { cancel, signal, tell } from "../../src/core/runs.js";
+import type { Command } from "../../src/core/steps/index.js";
 import { claim, type Leased, renew, settle, wake } from "../../src/core/tasks.js";
 import { task } from "../store/records.js";
 import { begun, draftAt, queueOf, workerOf } from "./support.js";

@@ -1,8 +1,8 @@
 import { Draft } from "../../src/core/draft.js";
+import { beginRun } from "../../src/core/effects.js";
 import type { QueueRecord, WorkerRecord } from "../../src/core/model.js";
 import { join } from "../../src/core/queues.js";
 import type { RunState } from "../../src/core/run-state.js";
-import { beginRun } from "../../src/core/runs.js";
 import { worker } from "../store/records.js";
 
 /** A worker of a build that is named after its family, with a heartbeat at `now`. */

@@ -17,7 +17,7 @@ test("large decisions that come together are spread over several commits", async
     await Promise.all(Array.from({ length: 20 }, () => app.start(name, undefined, { queue })));
     await app.advance(0);
   }
-  const sizes = commit.mock.calls.map(([{ steps }]) => JSON.stringify(steps).length);
+  const sizes = commit.mock.calls.map(([{ segments }]) => JSON.stringify(segments).length);
   expect(sizes.reduce((sum, size) => sum + size)).toBeGreaterThan(40_000_000);
   expect(Math.max(...sizes)).toBeLessThan(10_000_000);
 });

@@ -134,7 +134,7 @@ test.concurrent("a backlog that only waits is not sent again, on a covered route
   // Only this queue, as the clock is wrong for the other tests' work.
   const lanes = (await store.lanes("ready", store.now())).filter((lane) => lane.queue === queue);
   later.context.store.lanes = async () => lanes;
-  for (let pass = 0; pass < 3; pass++) await later.sweeper.replaceLostHints();
+  for (let pass = 0; pass < 3; pass++) await later.lostHints.replace();
   await later.dispatcher.idle();
   expect([lanes.length, await depths()]).toEqual([2, [5, 5]]);
 });

@@ -51,7 +51,7 @@ export class Scene {
   /** The store takes a step at any free index, and would never read one that does not follow the last. */
   committed(commit) {
     for (const record of commitRecords(commit, this.now(), this.now())) this.record(record);
-    for (const { runId, from, events } of commit.steps) {
+    for (const { runId, from, events } of commit.segments) {
       const length = this.#lengths.get(runId) ?? 1;
       if (from !== length) this.violate("history_gap", `${runId} had ${length} events, and got a step at ${from}`);
       this.#lengths.set(runId, from + events.length);

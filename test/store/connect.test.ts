@@ -119,7 +119,7 @@ test("a call that the driver never answers is given up, though MongoDB is there"
 
 test("a history that is slow to read is not given up while its steps keep coming", async () => {
   const store = await openStore(mongoUrl(), testNamespace());
-  await store.commit(change({ steps: [1, 2, 3, 4, 5].map((from) => step("r", from)) }));
+  await store.commit(change({ segments: [1, 2, 3, 4, 5].map((from) => step("r", from)) }));
   const iterate = FindCursor.prototype[Symbol.asyncIterator];
   const slow = vi.spyOn(FindCursor.prototype, Symbol.asyncIterator as never);
   onTestFinished(() => slow.mockRestore());

@@ -45,7 +45,7 @@ describe.each([
 
   test("a commit applies whole, and any one failed condition leaves everything as it was", async () => {
     const store = await open({
-      steps: [step("r-a", 1)],
+      segments: [step("r-a", 1)],
       newRuns: [{ run: run("a") }, { run: run("b") }],
       newTasks: ["change", "finish", "abort", "other"].map((name) => task(`r-a.${name}`)),
       receipts: ["known"],
@@ -56,7 +56,7 @@ describe.each([
     const changed = task("r-a.change", { state: "leased", version: 2, lease: lease() });
     const good = change({
       grants: [{ workerId: "w1", epoch: "e1", at: 7 }],
-      steps: [step("r-a", 2)],
+      segments: [step("r-a", 2)],
       newRuns: [{ run: run("c") }, { run: run("b", { runId: "b2" }), replaces: "r-b" }],
       changedRuns: [closed],
       pastRuns: [run("b", { nextRunId: "b2" })],
@@ -70,8 +70,8 @@ describe.each([
     const faults: Record<string, Partial<Commit>> = {
       "an old epoch": { grants: [{ workerId: "w1", epoch: "e0", at: 7 }] },
       "an unknown worker": { grants: [{ workerId: "w2", epoch: "e1", at: 7 }] },
-      "a step that exists": { steps: [step("r-a", 1)] },
-      "one step twice": { steps: [step("r-a", 2)] },
+      "a step that exists": { segments: [step("r-a", 1)] },
+      "one step twice": { segments: [step("r-a", 2)] },
       "a workflow id in use": { newRuns: [{ run: run("a", { runId: "a2" }) }] },
       "one workflow id twice": { newRuns: [{ run: run("c", { runId: "c2" }) }] },
       "replacing another run": { newRuns: [{ run: run("a", { runId: "a2" }), replaces: "a0" }] },
@@ -121,7 +121,7 @@ describe.each([
   test("of several writers of one step or one task, exactly one wins", async () => {
     const store = await open({ newTasks: [task("r.1")] });
     const claim = { changedTasks: [{ task: task("r.1", { version: 2 }), was: 1 }] };
-    for (const parts of [{ steps: [step("r", 1)] }, claim]) {
+    for (const parts of [{ segments: [step("r", 1)] }, claim]) {
       const verdicts = await Promise.all(Array.from({ length: 8 }, () => store.commit(change(parts))));
       expect(verdicts.filter(Boolean)).toHaveLength(1);
     }
@@ -171,7 +171,7 @@ describe.each([
 
   test("events come in order from any length that the history had, and stop at a gap", async () => {
     const store = await open({
-      steps: [step("r", 10, 91), step("r", 1, 2), step("r", 3, 7), step("r", 102), step("r1", 1), step("r1", 2)],
+      segments: [step("r", 10, 91), step("r", 1, 2), step("r", 3, 7), step("r", 102), step("r1", 1), step("r1", 2)],
     });
     expect(await times(store, "r")).toEqual(Array.from({ length: 100 }, (_, n) => n + 1));
     expect(await times(store, "r", 10)).toHaveLength(91);
@@ -186,7 +186,7 @@ describe.each([
   test("the events and tasks of hundreds of runs are read in one call", async () => {
     const runIds = Array.from({ length: 250 }, (_, n) => `r${n}`);
     const store = await open({
-      steps: runIds.flatMap((runId) => [step(runId, 1), step(runId, 2)]),
+      segments: runIds.flatMap((runId) => [step(runId, 1), step(runId, 2)]),
       newTasks: runIds.map((runId) => task(`${runId}.1`, { input: "1" })),
     });
     const histories = await store.events(runIds.map((runId) => ({ runId, from: 1 })));
@@ -342,10 +342,10 @@ describe.each([
     const store = await open({
       newRuns: [closed("a", 1), closed("b", 2), closed("ab", 5), run("open")].map((run) => ({ run })),
       pastRuns: [{ ...closed("open", 1), runId: "old" }, closed("late", 5)],
-      steps: ["r-a", "r-b", "r-ab", "r-open", "old"].flatMap((runId) => [step(runId, 1), step(runId, 2)]),
+      segments: ["r-a", "r-b", "r-ab", "r-open", "old"].flatMap((runId) => [step(runId, 1), step(runId, 2)]),
     });
     const purged = [];
-    for (const limit of [0, 2, 2, 2]) purged.push(await store.purge(5, limit));
+    for (const limit of [0, 2, 2, 2]) purged.push(await store.purge(5, limit, 1));
     expect(purged).toEqual([0, 2, 1, 0]);
     expect((await store.findRuns({}, ALL)).map((run) => run.workflowId)).toEqual(["ab", "open"]);
     expect([await store.pastRun("old"), await store.pastRun("r-late")]).toEqual([undefined, closed("late", 5)]);

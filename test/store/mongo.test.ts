@@ -1,8 +1,8 @@
 import { type Document, MongoClient } from "mongodb";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { FORMAT } from "../../src/core/format.js";
 import { TASK_STATES } from "../../src/core/model.js";
 import { Connection } from "../../src/store/mongo/connection.js";
-import { FORMAT_VERSION } from "../../src/store/store.js";
 import { randomNamespace } from "../support/namespace.js";
 import { change, lease, run, step, task, worker } from "./records.js";
 import { openStore, ownMongod } from "./servers.js";
@@ -68,13 +68,15 @@ test("wrong credentials, none, and a missing privilege are each unauthorized", a
   }
 });
 
-test("several processes can create a namespace at once, and opening it again is one read", async () => {
+test("several processes can create a namespace at once, and opening it again only reads", async () => {
   const namespace = randomNamespace();
   const stores = await Promise.all(Array.from({ length: 5 }, () => openStore(urlOf(), namespace)));
-  const commits = stores.map((store, n) => store.commit(change({ steps: [step(`r${n}`, 1)] })));
+  const commits = stores.map((store, n) => store.commit(change({ segments: [step(`r${n}`, 1)] })));
   expect(await Promise.all(commits)).toEqual(stores.map(() => true));
   const seen = await profile(() => openStore(urlOf(), namespace));
-  expect(seen.filter(({ ns }) => ns.includes(namespace))).toMatchObject([{ command: { find: `${namespace}.meta` } }]);
+  expect(seen.filter(({ ns }) => ns.includes(namespace))).toMatchObject(
+    Array(2).fill({ command: { find: `${namespace}.meta` } }),
+  );
 });
 
 test("namespaces and databases share nothing, whatever their names", async () => {
@@ -88,7 +90,7 @@ test("a newer format is refused before anything is written", async () => {
   const db = root.db("kinroute");
   await db
     .collection<Document & { _id: string }>(`${namespace}.meta`)
-    .insertOne({ _id: "format", version: FORMAT_VERSION + 1 });
+    .insertOne({ _id: "format", version: FORMAT + 1 });
   await expect(openStore(urlOf(), namespace)).rejects.toMatchObject({ code: "unsupported_format" });
   expect(await db.listCollections({ name: new RegExp(namespace) }).toArray()).toHaveLength(1);
 });
@@ -172,7 +174,7 @@ test("hot and periodic queries read only what they need, and counts read no docu
   await store.saveWorker(worker("w1"));
   const filled = await store.commit(
     change({
-      steps: backlog.flatMap((id) => [step(id, 1), step(id, 2)]),
+      segments: backlog.flatMap((id) => [step(id, 1), step(id, 2)]),
       newRuns: [...backlog.map((id) => ({ run: run(id) })), { run: run("old", closed) }],
       pastRuns: [...backlog.map((id) => run(id, { ...closed, closedAt: 9 })), run("past", closed)],
       newTasks: [
@@ -214,7 +216,7 @@ test("hot and periodic queries read only what they need, and counts read no docu
     "a page of tasks": () => store.findTasks({}, { after: "r5", limit: 5 }),
     "a family's runs": () => store.findRuns({ family: "f2", statuses: ["running"] }, { limit: 5 }),
     touchWorker: () => store.touchWorker("w1", { heartbeatAt: 2 }),
-    purge: async () => expect(await store.purge(5, 10)).toBe(2),
+    purge: async () => expect(await store.purge(5, 10, 1)).toBe(2),
   };
   const plans = async (action: () => Promise<unknown>) => {
     const planned = (await profile(action)).filter(({ planSummary }) => planSummary);

@@ -2,7 +2,8 @@ import { expect } from "vitest";
 import { applyDecision } from "../../src/core/decisions.js";
 import type { Decision, News } from "../../src/core/events.js";
 import { cancel, tell } from "../../src/core/runs.js";
-import { defineActivity, defineSignal, defineWorkflow, type WorkflowContext } from "../../src/workflow/definitions.js";
+import type { WorkflowContext } from "../../src/workflow/context.js";
+import { defineActivity, defineSignal, defineWorkflow } from "../../src/workflow/definitions.js";
 import { isDivergence, Replay } from "../../src/workflow/replay.js";
 import { begun, draftAt } from "../core/support.js";
 

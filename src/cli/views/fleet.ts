@@ -70,6 +70,7 @@ export function workersLines({ workers }: { workers: WorkerView[] }): string[] {
     CURRENT: (worker) => worker.currentCompatibility,
     SUPPORTS: (worker) => worker.supportedCompatibilities.join(","),
     KINDS: (worker) => worker.kinds.join(","),
+    RELEASE: (worker) => worker.release,
     STATUS: (worker) => worker.status,
     HEARTBEAT: (worker) => ago(worker.lastHeartbeatAt),
   });

@@ -7,7 +7,13 @@ import { badge, duration, figures, href, name, number, plural, sum, type Tone } 
 export type Route = Wire<RouteView>;
 
 const WORST_FIRST: Tone[] = ["bad", "warn", "good", "idle"];
-const CAUSES = { never_seen: "never had one", draining: "drained", stale: "no heartbeat", gone: "workers left" };
+const CAUSES = {
+  never_seen: "never had one",
+  draining: "drained",
+  outdated: "Kinroute too old",
+  stale: "no heartbeat",
+  gone: "workers left",
+};
 
 export function stateOf(route: Route): { tone: Tone; label: string } {
   const open = route.open_runs + route.ready_tasks + route.delayed_tasks + route.dead_tasks;

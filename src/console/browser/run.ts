@@ -35,6 +35,7 @@ export const DIAGNOSES: Record<Diagnosis["code"], Tone> = {
   dead_task: "warn",
   replay_diverged: "warn",
   unknown_type: "warn",
+  unsupported_format: "warn",
   retrying: "warn",
   executing: "busy",
   queued: "busy",

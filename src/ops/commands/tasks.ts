@@ -69,9 +69,8 @@ export const fail = command({
     const { router, inspector } = call;
     let workflowId = "";
     const found = await router.tasks.change(taskId, "fresh", (draft, task) => {
-      giveUp(draft, task, message);
       workflowId = task.workflowId;
-      return true;
+      return giveUp(draft, task, message) ?? true;
     });
     if (!found) {
       throw new KinrouteError("task_not_found", `There is no open task ${quote(taskId)}. "kinroute tasks" lists them.`);

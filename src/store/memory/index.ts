@@ -1,5 +1,6 @@
 import type { Commit } from "../../core/commit.js";
 import type { HistoryEvent } from "../../core/events.js";
+import { formatOf } from "../../core/format.js";
 import {
   type AuditEntry,
   type Kind,
@@ -24,7 +25,7 @@ export class MemoryStore implements Store {
   readonly #runs = new Map<string, Run>();
   readonly #pastRuns = new Map<string, Run>();
   /** By run id, then by `from`. */
-  readonly #steps = new Map<string, Map<number, HistoryEvent[]>>();
+  readonly #segments = new Map<string, Map<number, HistoryEvent[]>>();
   readonly #tasks = new Map<string, Task>();
   /** When each expires. */
   readonly #receipts = new Map<string, number>();
@@ -44,15 +45,15 @@ export class MemoryStore implements Store {
   }
 
   #allows(commit: Commit): boolean {
-    const { grants, steps, newRuns, changedRuns, newTasks, changedTasks, finishedTasks, receipts, queues } = commit;
+    const { grants, segments, newRuns, changedRuns, newTasks, changedTasks, finishedTasks, receipts, queues } = commit;
     const held = [...changedTasks.map(({ task, was }) => ({ id: task.id, was })), ...finishedTasks];
     return (
-      distinct(steps, ({ runId, from }) => `${runId}:${from}`) &&
+      distinct(segments, ({ runId, from }) => `${runId}:${from}`) &&
       distinct(newRuns, ({ run }) => run.workflowId) &&
       distinct([...newTasks, ...held], ({ id }) => id) &&
       distinct(receipts, (id) => id) &&
       grants.every(({ workerId, epoch }) => this.#workers.get(workerId)?.epoch === epoch) &&
-      steps.every(({ runId, from }) => !this.#steps.get(runId)?.has(from)) &&
+      segments.every(({ runId, from }) => !this.#segments.get(runId)?.has(from)) &&
       newRuns.every(({ run, replaces }) => this.#runs.get(run.workflowId)?.runId === replaces) &&
       changedRuns.every(({ workflowId }) => this.#runs.has(workflowId)) &&
       newTasks.every(({ id }) => !this.#tasks.has(id)) &&
@@ -64,12 +65,10 @@ export class MemoryStore implements Store {
 
   #apply(commit: Commit): void {
     for (const { workerId, at } of commit.grants) (this.#workers.get(workerId) as WorkerRecord).lastClaimAt = at;
-    for (const { runId, from, events } of commit.steps) {
-      this.#steps.set(runId, (this.#steps.get(runId) ?? new Map()).set(from, events));
+    for (const { runId, from, events } of commit.segments) {
+      this.#segments.set(runId, (this.#segments.get(runId) ?? new Map()).set(from, events));
     }
-    for (const { workflowId, family, pinnedBy, status, closedAt, result, error } of commit.changedRuns) {
-      Object.assign(this.#runs.get(workflowId) as Run, { family, pinnedBy, status, closedAt, result, error });
-    }
+    for (const run of commit.changedRuns) this.#runs.set(run.workflowId, run);
     for (const { run } of commit.newRuns) this.#runs.set(run.workflowId, run);
     for (const run of commit.pastRuns) this.#pastRuns.set(run.runId, run);
     for (const task of commit.newTasks) this.#tasks.set(task.id, task);
@@ -79,6 +78,10 @@ export class MemoryStore implements Store {
     }
     for (const { id } of commit.finishedTasks) this.#tasks.delete(id);
     for (const id of commit.abortedTasks) this.#tasks.delete(id);
+    for (const { ids, format } of commit.raisedTasks) {
+      for (const task of pick(this.#tasks, ids))
+        this.#tasks.set(task.id, { ...task, format, version: task.version + 1 });
+    }
     for (const id of commit.receipts) this.#receipts.set(id, this.now() + RECEIPT_MS);
   }
 
@@ -106,9 +109,10 @@ export class MemoryStore implements Store {
 
   async events(wanted: { runId: string; from: number }[]): Promise<Map<string, HistoryEvent[]>> {
     const read = (runId: string, from: number): HistoryEvent[] => {
-      const steps = this.#steps.get(runId);
+      const segments = this.#segments.get(runId);
       const events: HistoryEvent[] = [];
-      for (let step = steps?.get(from); step?.length; step = steps?.get(from + events.length)) events.push(...step);
+      for (let next = segments?.get(from); next?.length; next = segments?.get(from + events.length))
+        events.push(...next);
       return copy(events);
     };
     return new Map(wanted.map(({ runId, from }) => [runId, read(runId, from)]));
@@ -134,11 +138,11 @@ export class MemoryStore implements Store {
 
   async lanes(state: TaskState, by: number): Promise<Lane<TaskKind>[]> {
     const due = where(this.#tasks, { state }).filter((task) => task.at <= by);
-    return groups(due, laneKey).map(([task]) => laneOf(task));
+    return groups(due, formatKey).map(([task]) => laneOf(task));
   }
 
   async oldest(lane: Lane<TaskKind>, state: TaskState, by: number, limit: number): Promise<Task[]> {
-    const due = where(this.#tasks, { ...laneOf(lane), state }).filter((task) => task.at <= by);
+    const due = where(this.#tasks, { state }).filter((task) => formatKey(task) === formatKey(lane) && task.at <= by);
     return withoutInput(due.sort((a, b) => a.at - b.at).slice(0, limit));
   }
 
@@ -147,8 +151,8 @@ export class MemoryStore implements Store {
     const tasks = where(this.#tasks).filter(isWork);
     const diverged = tasks.filter((task) => task.problem?.code === "replay_diverged");
     return {
-      openRuns: groups(open, laneKey).map((runs) => ({ ...laneOf(runs[0]), count: runs.length })),
-      tasks: groups(tasks, (task) => `${task.state}\n${laneKey(task)}`).map((group) => ({
+      openRuns: groups(open, formatKey).map((runs) => ({ ...laneOf(runs[0]), count: runs.length })),
+      tasks: groups(tasks, (task) => `${task.state}\n${formatKey(task)}`).map((group) => ({
         ...laneOf(group[0]),
         state: group[0].state,
         count: group.length,
@@ -220,12 +224,12 @@ export class MemoryStore implements Store {
     return copy(paged(kept, ({ entry }) => entry.id, page, -1).map(({ entry }) => entry));
   }
 
-  async purge(closedBefore: number, limit: number): Promise<number> {
+  async purge(closedBefore: number, limit: number, format: number): Promise<number> {
     let count = 0;
     for (const runs of [this.#pastRuns, this.#runs]) {
-      for (const [key, { runId, closedAt = Infinity }] of runs) {
-        if (count === limit || closedAt >= closedBefore) continue;
-        this.#steps.delete(runId);
+      for (const [key, run] of runs) {
+        if (count === limit || (run.closedAt ?? Infinity) >= closedBefore || formatOf(run) > format) continue;
+        this.#segments.delete(run.runId);
         runs.delete(key);
         count++;
       }
@@ -236,6 +240,8 @@ export class MemoryStore implements Store {
   async endIdleTransactions(_idleMs: number): Promise<number> {
     return 0;
   }
+
+  async migrate(): Promise<void> {}
 
   async ping(): Promise<void> {}
 
@@ -295,6 +301,10 @@ function routeOf({ queue, family }: Route): Route {
   return { queue, family };
 }
 
-function laneOf<K extends TaskKind>({ kind, queue, family }: Lane<K>): Lane<K> {
-  return { kind, queue, family };
+function laneOf<K extends TaskKind>({ kind, queue, family, format }: Lane<K>): Lane<K> {
+  return copy({ kind, queue, family, format });
+}
+
+function formatKey(lane: Lane<TaskKind>): string {
+  return `${laneKey(lane)}\n${formatOf(lane)}`;
 }

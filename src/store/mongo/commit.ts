@@ -5,7 +5,7 @@ import { laneKey, type Task, type TaskProgress } from "../../core/model.js";
 import { RECEIPT_MS } from "../retention.js";
 import type { Collections } from "./collections.js";
 import { type Connection, type Limit, LONG, QUICK } from "./connection.js";
-import { fromRun, fromTask, stepId, toDocument } from "./documents.js";
+import { fromRun, fromState, fromTask, segmentId, toDocument } from "./documents.js";
 import { isConflict, isUnconfirmed, unavailable } from "./errors.js";
 
 type Write = AnyClientBulkWriteModel<Document>;
@@ -38,6 +38,9 @@ export async function commit(connection: Connection, collections: Collections, c
       // Apart from the rest, where its count could stand in for a finished task that did not match.
       if (change.abortedTasks.length > 0) {
         await collections.tasks.deleteMany({ _id: { $in: change.abortedTasks } }, options);
+      }
+      for (const { ids, format } of change.raisedTasks) {
+        await collections.tasks.updateMany({ _id: { $in: ids } }, raiseTo(format), options);
       }
       return await finish(connection, session, limit);
     } catch (error) {
@@ -92,11 +95,11 @@ function toWrites(collections: Collections, change: Commit, now: number): Write[
   for (const [_id, version] of change.queues) {
     add("queues", { name: "updateOne", filter: { _id, version }, update: { $set: { version } } });
   }
-  const steps = change.steps.map(({ runId, from, events }) => ({
-    _id: stepId(runId, from),
+  const segments = change.segments.map(({ runId, from, events }) => ({
+    _id: segmentId(runId, from),
     events: JSON.stringify(events),
   }));
-  insert("steps", steps);
+  insert("steps", segments);
   const receipts = change.receipts.map((_id) => ({ _id, expiresAt: new Date(now + RECEIPT_MS) }));
   insert("receipts", receipts);
 
@@ -139,9 +142,15 @@ function merge<T>(items: T[], describe: (item: T) => [id: string, version: numbe
   return [...groups.values()];
 }
 
-function progress(task: Task): Record<Exclude<keyof TaskProgress, "family"> | "lane", unknown> {
-  const { state, at, version, attempt, expiries, releases, resends, lease, problem } = task;
+function progress(task: Task): Record<Exclude<keyof TaskProgress, "family" | "format"> | "lane", unknown> {
+  const state = fromState(task.state, task.format);
+  const { at, version, attempt, expiries, releases, resends, lease, problem } = task;
   return { lane: laneKey(task), state, at, version, attempt, expiries, releases, resends, lease, problem };
+}
+
+function raiseTo(format: number): Document[] {
+  const state = { $concat: [{ $first: { $split: ["$state", "@"] } }, `@${format}`] };
+  return [{ $set: { state, version: { $add: ["$version", 1] } } }];
 }
 
 function assign(fields: Document): Document {

@@ -8,6 +8,7 @@ import {
   type Run,
   type Task,
   type TaskKind,
+  type TaskState,
   type WorkerRecord,
 } from "../../core/model.js";
 
@@ -16,9 +17,13 @@ export type Keyed<T, K extends keyof T> = Omit<T, K> & { _id: string };
 export interface Documents {
   runs: Omit<Keyed<Run, "workflowId">, "start"> & { start: string };
   past_runs: Keyed<Run, "runId">;
-  /** `events` is JSON text. */
+  /** The segments of histories. `events` is JSON text. */
   steps: { _id: string; events: string };
-  tasks: Omit<Keyed<Task, "id">, keyof Lane | "policy" | "message" | "start"> & { lane: string; spec: string };
+  tasks: Omit<Keyed<Task, "id">, keyof Lane | "state" | "policy" | "message" | "start"> & {
+    lane: string;
+    state: string;
+    spec: string;
+  };
   receipts: { _id: string; expiresAt: Date };
   audit: Keyed<AuditEntry, "id"> & { expiresAt: Date };
   queues: Keyed<QueueRecord, "name">;
@@ -45,17 +50,34 @@ export function toWorker({ _id, grants: _, ...fields }: Documents["workers"]): W
   return { id: _id, ...fields };
 }
 
-export function fromTask({ id, kind, queue, family, policy, message, start, ...fields }: Task): Documents["tasks"] {
+export function fromTask(task: Task): Documents["tasks"] {
+  const { id, kind, queue, family, state, format, policy, message, start, ...fields } = task;
   return {
     _id: id,
+    state: fromState(state, format),
     lane: laneKey({ kind, queue, family }),
     spec: JSON.stringify({ policy, message, start }),
     ...fields,
   };
 }
 
-export function toTask({ _id, lane, spec, ...fields }: Documents["tasks"]): Task {
-  return { id: _id, ...toLane(lane), ...JSON.parse(spec), ...fields };
+export function toTask({ _id, lane, state, spec, ...fields }: Documents["tasks"]): Task {
+  return { id: _id, ...toLane(lane), ...toState(state), ...JSON.parse(spec), ...fields };
+}
+
+/** A task's format is stored in its state, as in `ready@2`, so that no search for the work of one format finds another's. */
+export function fromState(state: TaskState, format = 1): string {
+  return format > 1 ? `${state}@${format}` : state;
+}
+
+export function toState(stored: string): Pick<Task, "state" | "format"> {
+  const [state, format] = stored.split("@") as [TaskState, string?];
+  return format === undefined ? { state } : { state, format: Number(format) };
+}
+
+/** The stored values of this state, whatever the format. */
+export function inAnyFormat(state: TaskState): Range {
+  return under(state, "@", state);
 }
 
 export function toLane(key: string): Lane<TaskKind> {
@@ -63,8 +85,8 @@ export function toLane(key: string): Lane<TaskKind> {
   return { kind, queue, family };
 }
 
-/** Padded, so that a run's steps sort in their order. */
-export function stepId(runId: string, from: number): string {
+/** Padded, so that a run's segments sort in their order. */
+export function segmentId(runId: string, from: number): string {
   return `${runId}:${String(from).padStart(7, "0")}`;
 }
 

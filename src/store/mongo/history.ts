@@ -1,7 +1,7 @@
 import type { HistoryEvent } from "../../core/events.js";
 import type { Collections } from "./collections.js";
 import { LONG, QUICK } from "./connection.js";
-import { idFilters, stepId, under } from "./documents.js";
+import { idFilters, segmentId, under } from "./documents.js";
 
 export async function readEvents(
   { steps }: Collections,
@@ -17,30 +17,35 @@ export async function readEvents(
     }
   };
   // Most histories have nothing new, which a lookup by id shows for less than a range does.
-  const ids = wanted.map(({ runId, from }) => stepId(runId, from));
+  const ids = wanted.map(({ runId, from }) => segmentId(runId, from));
   await read(steps.find({ _id: { $in: ids } }, { ...QUICK, batchSize: ids.length + 1 }));
 
-  const hits = wanted.filter(({ runId, from }) => found.has(stepId(runId, from)));
-  for (const filter of idFilters(hits.map(({ runId, from }) => under(runId, ":", stepId(runId, from + 1))))) {
+  const hits = wanted.filter(({ runId, from }) => found.has(segmentId(runId, from)));
+  for (const filter of idFilters(hits.map(({ runId, from }) => under(runId, ":", segmentId(runId, from + 1))))) {
     await read(steps.find(filter, QUICK));
   }
 
-  // A read is not one snapshot, so a step counts only if it starts where the one before it ended.
+  // A read is not one snapshot, so a segment counts only if it starts where the one before it ended.
   const follow = (runId: string, from: number): HistoryEvent[] => {
     const events: HistoryEvent[] = [];
     for (;;) {
-      const step: HistoryEvent[] = JSON.parse(found.get(stepId(runId, from + events.length)) ?? "[]");
-      if (step.length === 0) return events;
-      events.push(...step);
+      const segment: HistoryEvent[] = JSON.parse(found.get(segmentId(runId, from + events.length)) ?? "[]");
+      if (segment.length === 0) return events;
+      events.push(...segment);
     }
   };
   return new Map(wanted.map(({ runId, from }) => [runId, follow(runId, from)]));
 }
 
 /** The history goes first: a purge that dies halfway leaves the run, by which the next one finds the rest. */
-export async function purge(collections: Collections, closedBefore: number, limit: number): Promise<number> {
+export async function purge(
+  collections: Collections,
+  closedBefore: number,
+  limit: number,
+  format: number,
+): Promise<number> {
   const { steps, runs, past_runs } = collections;
-  const closed = { closedAt: { $lt: closedBefore } };
+  const closed = { closedAt: { $lt: closedBefore }, format: { $not: { $gt: format } } };
   const removeHistories = async (runIds: string[]): Promise<void> => {
     for (const filter of idFilters(runIds.map((runId) => under(runId, ":")))) await steps.deleteMany(filter, LONG);
   };

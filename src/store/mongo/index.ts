@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Collection, Document, Filter, FindOptions } from "mongodb";
 import type { Commit } from "../../core/commit.js";
 import type { HistoryEvent } from "../../core/events.js";
+import { formatOf } from "../../core/format.js";
 import {
   type AuditEntry,
   type Lane,
@@ -20,16 +22,21 @@ import type { Counts, Page, RunFilter, Store, TaskFilter } from "../store.js";
 import { type Collections, openCollections } from "./collections.js";
 import { commit } from "./commit.js";
 import { Connection, type Limit, LONG, QUICK } from "./connection.js";
-import { idFilters, toDocument, toLane, toRun, toTask, toWorker, under } from "./documents.js";
+import { fromState, idFilters, toDocument, toRun, toTask, toWorker, under } from "./documents.js";
 import { codeOf, DUPLICATE_KEY } from "./errors.js";
 import { purge, readEvents } from "./history.js";
-import { counts, laneKeys, leases, openRuns } from "./summaries.js";
+import { migrate } from "./migrations.js";
+import { counts, lanes, leases, openRuns } from "./summaries.js";
 
 export async function openMongoStore({ url, namespace }: { url: string; namespace: string }): Promise<Store> {
   const connection = new Connection(url, namespace);
   try {
     await connection.open();
-    return new MongoStore(connection, await connection.call(() => openCollections(connection.db, namespace), LONG));
+    const collections = await connection.call(() => openCollections(connection.db, namespace), LONG);
+    const store = new MongoStore(connection, collections);
+    // Everything works without them, and sweepers try again and report what fails.
+    await store.migrate().catch(() => {});
+    return store;
   } catch (error) {
     // Closing can wait on the server that has just failed to answer.
     connection.close().catch(() => {});
@@ -37,6 +44,8 @@ export async function openMongoStore({ url, namespace }: { url: string; namespac
   }
 }
 
+/** Enough for a small namespace. */
+const MIGRATION_WAIT_MS = 500;
 const NO_INPUT = { projection: { input: 0 } };
 /** Without a snapshot, a record that changes between sort and fetch shortens the page, as if it were the last. */
 const LIST = { ...LONG, ...NO_INPUT, sort: { _id: 1 }, readConcern: "snapshot" } as const;
@@ -46,6 +55,7 @@ const UPSERT = { ...QUICK, upsert: true };
 class MongoStore implements Store {
   readonly #connection: Connection;
   readonly #db: Collections;
+  #migration: Promise<void> | undefined;
 
   constructor(connection: Connection, collections: Collections) {
     this.#connection = connection;
@@ -113,17 +123,16 @@ class MongoStore implements Store {
   async findTasks(wanted: TaskFilter, { after, limit }: Page): Promise<Task[]> {
     const states = wanted.state ? [wanted.state] : TASK_STATES;
     // Kind, queue and family are stored only as the lane. Naming the lanes also lets the server use their index.
-    const keys = await this.#call((db) => Promise.all(states.map((state) => laneKeys(db, state))));
-    const lanes = [...new Set(keys.flat())].filter((key) => {
-      const lane = toLane(key);
+    const found = (await this.#call((db) => lanes(db, states))).filter((lane) => {
       const { kind = lane.kind, queue = lane.queue, family = lane.family } = wanted;
-      return lane.kind !== "message" && laneKey({ kind, queue, family }) === key;
+      return lane.kind !== "message" && laneKey({ kind, queue, family }) === laneKey(lane);
     });
-    if (lanes.length === 0) return [];
+    if (found.length === 0) return [];
+    const formats = [...new Set(found.map(formatOf))];
     const filter = {
       _id: { $gt: after ?? "", $eq: wanted.id },
-      state: { $in: states },
-      lane: { $in: lanes },
+      state: { $in: states.flatMap((state) => formats.map((format) => fromState(state, format))) },
+      lane: { $in: [...new Set(found.map(laneKey))] },
       type: wanted.type,
       "lease.buildId": wanted.buildId,
       "lease.workerId": wanted.workerId,
@@ -131,12 +140,12 @@ class MongoStore implements Store {
     return (await this.#find(this.#db.tasks, filter, { ...LIST, limit })).map(toTask);
   }
 
-  async lanes(state: TaskState, by: number): Promise<Lane<TaskKind>[]> {
-    return (await this.#call((db) => laneKeys(db, state, by))).map(toLane);
+  lanes(state: TaskState, by: number): Promise<Lane<TaskKind>[]> {
+    return this.#call((db) => lanes(db, [state], by));
   }
 
   async oldest(lane: Lane<TaskKind>, state: TaskState, by: number, limit: number): Promise<Task[]> {
-    const filter = { state, lane: laneKey(lane), at: { $lte: by } };
+    const filter = { state: fromState(state, lane.format), lane: laneKey(lane), at: { $lte: by } };
     return (await this.#find(this.#db.tasks, filter, { ...NO_INPUT, sort: { at: 1 }, limit })).map(toTask);
   }
 
@@ -212,8 +221,20 @@ class MongoStore implements Store {
     return found.map(({ _id, expiresAt: _, ...fields }) => ({ id: _id, ...fields }));
   }
 
-  purge(closedBefore: number, limit: number): Promise<number> {
-    return this.#call((db) => purge(db, closedBefore, limit), LONG);
+  purge(closedBefore: number, limit: number, format: number): Promise<number> {
+    return this.#call((db) => purge(db, closedBefore, limit, format), LONG);
+  }
+
+  /** One that fails is reported by the call that meets the failure, and begun again by the next. */
+  async migrate(): Promise<void> {
+    this.#migration ??= migrate(this.#db);
+    const migration = this.#migration;
+    await this.#call(() => Promise.race([migration, sleep(MIGRATION_WAIT_MS, undefined, { ref: false })])).catch(
+      (error) => {
+        this.#migration = undefined;
+        throw error;
+      },
+    );
   }
 
   /** Listing and ending one's own user's sessions takes no privilege. Behind mongos, that holds only with `localOps`. */

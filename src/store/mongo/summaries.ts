@@ -1,9 +1,9 @@
 // The reads that group many documents. All but `leases` read an index alone.
-import { KINDS, type Lane, type Route, routeKey, TASK_STATES, type TaskState } from "../../core/model.js";
+import { KINDS, type Lane, laneKey, type Route, routeKey, type TaskKind, type TaskState } from "../../core/model.js";
 import type { Counts } from "../store.js";
 import type { Collections } from "./collections.js";
 import { LONG, QUICK } from "./connection.js";
-import { toLane, under } from "./documents.js";
+import { inAnyFormat, toLane, toState, under } from "./documents.js";
 
 // The groups are few. Where it may use the disk, conda-forge's mongod spills at every second key, which is over
 // ten times slower. One batch holds them all, since a cursor's later batches have only the quick limit.
@@ -11,16 +11,26 @@ const GROUP = { allowDiskUse: false, batchSize: 1_000_000 };
 const LOOKUP = { ...QUICK, ...GROUP };
 const SCAN = { ...LONG, ...GROUP };
 
-/** `$first` in the order of the index makes the server jump from lane to lane. A match on `at` before it would not. */
-export async function laneKeys({ tasks }: Collections, state: TaskState, by = Infinity): Promise<string[]> {
-  const pipeline = [
-    { $match: { state } },
-    { $sort: { state: 1, lane: 1, at: 1 } },
-    { $group: { _id: "$lane", at: { $first: "$at" } } },
-    { $match: { at: { $lte: by } } },
-  ];
-  const lanes = await tasks.aggregate<{ _id: string }>(pipeline, LOOKUP).toArray();
-  return lanes.map(({ _id }) => _id);
+/** The lanes that hold a task in one of these states with `at <= by`, once for each state and format. */
+export async function lanes(
+  { tasks }: Collections,
+  states: readonly TaskState[],
+  by = Infinity,
+): Promise<Lane<TaskKind>[]> {
+  const stored = await tasks.distinct("state", {}, QUICK);
+  const lanesOf = async (state: string): Promise<Lane<TaskKind>[]> => {
+    // `$first` in the order of the index makes the server jump from lane to lane. A match on `at` before it would not.
+    const pipeline = [
+      { $match: { state } },
+      { $sort: { state: 1, lane: 1, at: 1 } },
+      { $group: { _id: "$lane", at: { $first: "$at" } } },
+      { $match: { at: { $lte: by } } },
+    ];
+    const { state: _, ...format } = toState(state);
+    const rows = await tasks.aggregate<{ _id: string }>(pipeline, LOOKUP).toArray();
+    return rows.map(({ _id }) => ({ ...toLane(_id), ...format }));
+  };
+  return (await Promise.all(stored.filter((state) => states.includes(toState(state).state)).map(lanesOf))).flat();
 }
 
 export async function openRuns(
@@ -47,27 +57,38 @@ export async function counts(collections: Collections): Promise<Counts> {
   return { openRuns, tasks, diverged };
 }
 
+/** The index of all open runs lacks their format, so those above format 1 are counted again, and taken out of the rest. */
 async function countRuns({ runs }: Collections): Promise<Counts["openRuns"]> {
-  const pipeline = [
-    { $match: { status: "running" } },
-    { $group: { _id: { kind: "$kind", queue: "$queue", family: "$family" }, count: { $sum: 1 } } },
-  ];
-  const rows = await runs.aggregate<{ _id: Lane; count: number }>(pipeline, { ...SCAN, hint: "open" }).toArray();
-  return rows.map(({ _id, count }) => ({ ..._id, count }));
+  const lane = { kind: "$kind", queue: "$queue", family: "$family" };
+  const count = async (match: object, _id: object, hint?: string): Promise<Counts["openRuns"]> => {
+    const pipeline = [{ $match: { status: "running", ...match } }, { $group: { _id, count: { $sum: 1 } } }];
+    const rows = await runs.aggregate<{ _id: Lane; count: number }>(pipeline, { ...SCAN, hint }).toArray();
+    return rows.map(({ _id, count }) => ({ ..._id, count }));
+  };
+  const [all, later] = await Promise.all([
+    count({}, lane, "open"),
+    count({ format: { $gt: 1 } }, { ...lane, format: "$format" }),
+  ]);
+  const first = new Map(all.map((row) => [laneKey(row), row]));
+  for (const row of later) {
+    const rest = first.get(laneKey(row));
+    if (rest) rest.count -= row.count;
+  }
+  return [...all.filter((row) => row.count > 0), ...later];
 }
 
 async function countTasks({ tasks }: Collections): Promise<Counts["tasks"]> {
   // Messages sort between the two kinds, so the scan jumps over every sleeping run's timer.
   const work = KINDS.map((kind) => ({ lane: under(kind, "\n") }));
   const pipeline = (lane: object): object[] => [
-    { $match: { state: { $in: TASK_STATES }, ...lane } },
+    { $match: { state: { $gte: "" }, ...lane } },
     { $group: { _id: { state: "$state", lane: "$lane" }, count: { $sum: 1 }, oldestAt: { $min: "$at" } } },
   ];
-  type Row = { _id: { state: TaskState; lane: string }; count: number; oldestAt: number };
+  type Row = { _id: { state: string; lane: string }; count: number; oldestAt: number };
   const rows = await Promise.all(
     work.map((lane) => tasks.aggregate<Row>(pipeline(lane), { ...SCAN, hint: "due" }).toArray()),
   );
-  return rows.flat().map(({ _id, ...sums }) => ({ ...(toLane(_id.lane) as Lane), state: _id.state, ...sums }));
+  return rows.flat().map(({ _id, ...sums }) => ({ ...(toLane(_id.lane) as Lane), ...toState(_id.state), ...sums }));
 }
 
 async function countDiverged({ tasks }: Collections): Promise<Counts["diverged"]> {
@@ -87,7 +108,9 @@ async function countDiverged({ tasks }: Collections): Promise<Counts["diverged"]
 
 export async function leases({ tasks }: Collections, queue: string): Promise<Map<string, number>> {
   const pipeline = [
-    { $match: { $or: KINDS.map((kind) => ({ state: "leased", lane: under(`${kind}\n${queue}`, "\n") })) } },
+    {
+      $match: { $or: KINDS.map((kind) => ({ state: inAnyFormat("leased"), lane: under(`${kind}\n${queue}`, "\n") })) },
+    },
     { $group: { _id: "$lease.buildId", count: { $sum: 1 } } },
   ];
   // One commit can finish a task and lease the next, and a scan across that commit could miss both.

@@ -1,6 +1,7 @@
 import { emptyCommit } from "../../../dist/core/commit.js";
 import { Draft } from "../../../dist/core/draft.js";
-import { beginRun, terminate } from "../../../dist/core/runs.js";
+import { beginRun } from "../../../dist/core/effects.js";
+import { terminate } from "../../../dist/core/runs.js";
 import { single } from "../definitions.js";
 import { QUEUE, startProduct } from "../product.js";
 import { format } from "../report.js";

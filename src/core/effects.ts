@@ -1,0 +1,61 @@
+// What a rule can set in motion: a task, a message, a run. Each takes its run's family, which is the pin, and its format.
+import type { Draft, NewTask } from "./draft.js";
+import { type Kind, type Message, type Run, runIdOf, type Start, type Task } from "./model.js";
+import type { RunState } from "./run-state.js";
+
+export type RunSpec = Pick<Run, "workflowId" | "runId" | "kind" | "type" | "queue" | "input">;
+export type Lineage = Omit<Start, "at" | "chainId" | "attempt"> & Partial<Pick<Start, "chainId" | "attempt">>;
+type TaskSpec = Pick<NewTask, "id" | "kind" | "type"> & Partial<Omit<NewTask, "family" | "format">>;
+
+/** A workflow's first task carries a copy of the input only up to this size. */
+const CARRIED_INPUT_CHARS = 4096;
+
+export function addTask(draft: Draft, { run }: RunState, task: TaskSpec, delayMs?: number): void {
+  const { workflowId, queue, family, format } = run;
+  draft.add({ workflowId, queue, family, format, ...task }, delayMs);
+}
+
+export function addWorkflowTask(draft: Draft, state: RunState, delayMs?: number): void {
+  const id = state.workflowTaskId;
+  if (id) addTask(draft, state, { id, kind: "workflow", type: state.run.type }, delayMs);
+}
+
+/** A message is stored with its cause and delivered in a commit of its own, so no commit waits on a second run. */
+export function send(
+  draft: Draft,
+  from: RunState,
+  suffix: string | number,
+  to: string,
+  message: Message,
+  delayMs = 0,
+): void {
+  addTask(
+    draft,
+    from,
+    { id: from.taskId(suffix), workflowId: to, kind: "message", type: message.type, message },
+    delayMs,
+  );
+}
+
+function openRun({ workflowId, runId, kind, type, queue, input }: RunSpec, start: Start): Run {
+  const { family, pinnedBy, format } = start;
+  return { workflowId, runId, kind, type, queue, input, family, pinnedBy, format, start, status: "running" };
+}
+
+export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?: number): RunState {
+  const { runId, kind, type, input } = spec;
+  const start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
+  const state = draft.begin(openRun(spec, start));
+  if (kind === "workflow" && (input?.length ?? 0) > CARRIED_INPUT_CHARS) {
+    addWorkflowTask(draft, state, delayMs);
+  } else {
+    const id = state.openTaskIds()[0] as string;
+    addTask(draft, state, { id, kind, type, input, policy: lineage.policy, start }, delayMs);
+  }
+  return state;
+}
+
+/** The run as it began. It spares a worker the read of a new run. */
+export function runOfFirstTask({ id, workflowId, kind, type, queue, input, start }: Task): Run | undefined {
+  return start && openRun({ workflowId, runId: runIdOf(id), kind: kind as Kind, type, queue, input }, start);
+}

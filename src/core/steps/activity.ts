@@ -1,0 +1,34 @@
+import { addTask } from "../effects.js";
+import { ActivityError, type Failure } from "../errors.js";
+import type { ActivityPolicy, Payload, Stamp } from "../model.js";
+import { quote } from "../names.js";
+import { decodePayload } from "../payload.js";
+import type { StepKind } from "./kind.js";
+
+export interface ActivityScheduled {
+  type: "activity_scheduled";
+  step: number;
+  name: string;
+  queue: string;
+  input?: Payload;
+  policy: ActivityPolicy;
+}
+
+export type ActivityOutcome =
+  | ({ type: "activity_completed"; step: number; attempt: number; result?: Payload } & Stamp)
+  | ({ type: "activity_failed"; step: number; attempt: number; error: Failure } & Partial<Stamp>);
+
+export const activity: StepKind<ActivityScheduled, ActivityOutcome> = {
+  outcomes: ["activity_completed", "activity_failed"],
+  isWork: true,
+  hasTask: () => true,
+  schedule(draft, state, { step, name, queue, input, policy }) {
+    addTask(draft, state, { id: state.taskId(step), kind: "activity", type: name, queue, input, policy });
+  },
+  result({ name }, outcome) {
+    if (outcome.type === "activity_failed") throw new ActivityError(name, outcome.error);
+    return decodePayload(outcome.result);
+  },
+  identity: ({ name, queue }) => ({ name, queue }),
+  describe: ({ name, queue }) => `activity ${quote(name)} on queue ${quote(queue)}`,
+};

@@ -1,0 +1,39 @@
+import { beginRun, send } from "../effects.js";
+import type { Outcome, Payload } from "../model.js";
+import { quote } from "../names.js";
+import { unwrap } from "../outcome.js";
+import type { StepKind } from "./kind.js";
+
+export interface ChildStarted {
+  type: "child_started";
+  step: number;
+  name: string;
+  workflowId: string;
+  input?: Payload;
+}
+
+export interface ChildClosed extends Outcome {
+  type: "child_closed";
+  step: number;
+}
+
+export const child: StepKind<ChildStarted, ChildClosed> = {
+  outcomes: ["child_closed"],
+  isWork: true,
+  hasTask: () => false,
+  schedule(draft, { run }, { step, name, workflowId, input }) {
+    const { queue, family, pinnedBy } = run;
+    const parent = { workflowId: run.workflowId, runId: run.runId, step };
+    const spec = { workflowId, runId: draft.chance.id(), kind: "workflow", type: name, queue, input } as const;
+    beginRun(draft, spec, { family, pinnedBy, origin: "child", parent });
+  },
+  drop: (draft, state, { step, workflowId }, type) => send(draft, state, `${type[0]}${step}`, workflowId, { type }),
+  result: ({ workflowId }, outcome) => unwrap(workflowId, outcome),
+  identity: ({ name }) => ({ name }),
+  describe: ({ name }) => `child ${quote(name)}`,
+  diagnose: ({ name, workflowId }) => ({
+    code: "waiting_for_child",
+    message: `The run waits for its child ${quote(name)}.`,
+    remedy: `Look at the child: kinroute explain ${workflowId}`,
+  }),
+};

@@ -1,0 +1,23 @@
+// A step is one call that a workflow made on its `ctx`. Steps count from 1, in the order of the calls.
+import { type ActivityOutcome, type ActivityScheduled, activity } from "./activity.js";
+import { type ChildClosed, type ChildStarted, child } from "./child.js";
+import type { StepKind } from "./kind.js";
+import { type SignalAwaited, signal } from "./signal.js";
+import { type TimerFired, type TimerStarted, timer } from "./timer.js";
+
+/** The event that opens a step. */
+export type Command = ActivityScheduled | ChildStarted | SignalAwaited | TimerStarted;
+/** The event that ends one. */
+export type StepOutcome = ActivityOutcome | ChildClosed | TimerFired;
+
+/** Where several steps are open, a diagnosis names the kind that comes first here. */
+export const STEPS: { [C in Command as C["type"]]: StepKind<C, StepOutcome> } = {
+  activity_scheduled: activity,
+  signal_awaited: signal,
+  child_started: child,
+  timer_started: timer,
+};
+
+export function kindOf(command: Command): StepKind<Command, StepOutcome> {
+  return STEPS[command.type];
+}

@@ -1,0 +1,30 @@
+import { quote, shellWord } from "../names.js";
+import type { StepKind } from "./kind.js";
+import { startTimer, type TimerFired } from "./timer.js";
+
+export interface SignalAwaited {
+  type: "signal_awaited";
+  step: number;
+  name: string;
+  /** The timeout. */
+  durationMs?: number;
+}
+
+/** Its only outcome is the timeout. A signal belongs to no step: the workflow takes one from its inbox, and drops the wait. */
+export const signal: StepKind<SignalAwaited, TimerFired> = {
+  outcomes: ["timer_fired"],
+  isWork: false,
+  hasTask: ({ durationMs }) => durationMs !== undefined,
+  schedule(draft, state, { step, durationMs }) {
+    if (durationMs !== undefined) startTimer(draft, state, step, durationMs);
+  },
+  result: () => undefined,
+  identity: ({ name, durationMs }) => ({ name, timed: durationMs !== undefined }),
+  describe: ({ name, durationMs }) =>
+    `a wait for signal ${quote(name)}${durationMs === undefined ? "" : " with a timeout"}`,
+  diagnose: ({ name }, { workflowId, until }) => ({
+    code: "waiting_for_signal",
+    message: `The run waits for the signal ${quote(name)}${until}.`,
+    remedy: `Send it: kinroute signal ${shellWord(workflowId)} ${shellWord(name)}`,
+  }),
+};

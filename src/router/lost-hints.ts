@@ -1,0 +1,81 @@
+import { LRUCache } from "lru-cache";
+import { activeWorkers } from "../core/coverage.js";
+import { canRead } from "../core/format.js";
+import { type Lane, routeKey } from "../core/model.js";
+import { isSuspect, resend } from "../core/tasks.js";
+import type { Context } from "./context.js";
+import type { Dispatcher } from "./dispatcher.js";
+import type { Registry } from "./registry.js";
+import type { TaskCalls } from "./tasks.js";
+import { Turns, turnKey } from "./turns.js";
+
+const HINTS_PER_PASS = 1000;
+/** Longer than a hint takes to be published, or stays in the buffer of a full worker. */
+const HINT_GRACE_MS = 2000;
+/** Busy workers hold hints for as long as their claims take. Sending those again would collide with the claims. */
+const BUSY_GRACE_MS = 10_000;
+
+/** Gathers the evidence that a ready task's hint is lost, and sends another. A backlog that only waits is not sent again. */
+export class LostHints {
+  private readonly context: Context;
+  private readonly registry: Registry;
+  private readonly dispatcher: Dispatcher;
+  private readonly tasks: TaskCalls;
+  private readonly turns = new Turns();
+  private readonly emptyAt = new LRUCache<string, number>({ max: 10_000 });
+
+  constructor(context: Context, registry: Registry, dispatcher: Dispatcher, tasks: TaskCalls) {
+    this.context = context;
+    this.registry = registry;
+    this.dispatcher = dispatcher;
+    this.tasks = tasks;
+  }
+
+  async replace(): Promise<void> {
+    const { store, broker } = this.context;
+    const { connected, alarm } = broker.status();
+    const waiting = connected && !alarm ? await store.lanes("ready", store.now() - HINT_GRACE_MS) : [];
+    if (waiting.length === 0) return;
+    const [fleet, routes] = await Promise.all([this.registry.fleet(), store.routes()]);
+    const listed = new Set(routes.map(routeKey));
+    // A blocked backlog is left alone: there is no evidence about it, and nobody to send it to.
+    const covered = (waiting as Lane[]).filter(
+      (lane) => canRead(this.context, lane) && activeWorkers(fleet, lane, [lane.kind]).length > 0,
+    );
+    const mend = async (lane: Lane): Promise<void> => {
+      const depth = await broker.depth(lane);
+      if (depth === undefined || !listed.has(routeKey(lane))) await this.dispatcher.open(lane);
+      const busy = activeWorkers(fleet, lane, [lane.kind]).some(
+        ({ lastClaimAt = -Infinity }) => lastClaimAt > fleet.now - BUSY_GRACE_MS / 2,
+      );
+      await this.resendBefore(lane, this.lostBefore(lane, depth, busy ? BUSY_GRACE_MS : HINT_GRACE_MS));
+    };
+    // A queue that fails must not keep the lanes after it from their turn.
+    const errors: unknown[] = [];
+    for (const lane of this.turns.take(covered)) await mend(lane).catch((error) => errors.push(error));
+    if (errors.length > 0) throw errors[0];
+  }
+
+  /**
+   * Hints sent before this time are probably lost: a later one was claimed, or the queue read empty twice.
+   * Once is not enough, since a reading leaves out what consumers hold unacknowledged.
+   */
+  private lostBefore(lane: Lane, depth: number | undefined, graceMs: number): number {
+    const key = turnKey(lane);
+    const emptyBefore = depth ? undefined : this.emptyAt.get(key);
+    if (depth) this.emptyAt.delete(key);
+    else this.emptyAt.set(key, this.context.store.now());
+    const lastClaimed = this.dispatcher.lastClaimedHint(lane);
+    return Math.max((emptyBefore ?? -Infinity) - graceMs, lastClaimed - 2 * HINT_GRACE_MS);
+  }
+
+  private async resendBefore(lane: Lane, lostBefore: number): Promise<void> {
+    if (lostBefore === -Infinity) return;
+    const { store } = this.context;
+    const oldest = await store.oldest(lane, "ready", lostBefore, HINTS_PER_PASS);
+    const suspects = oldest.filter((task) => isSuspect(task, lostBefore, store.now()));
+    await Promise.all(
+      suspects.map(({ id }) => this.tasks.change(id, "none", (draft, task) => resend(draft, task, lostBefore), true)),
+    );
+  }
+}

@@ -1,0 +1,135 @@
+// One task's way through a worker: claim it, run it, report it. A claim or a report may bring the run's next leases.
+import type { Delivery } from "../broker/broker.js";
+import { isRefusal, KinrouteError, type Refusal, toFailure } from "../core/errors.js";
+import type { Kind, Task } from "../core/model.js";
+import type { Report } from "../core/tasks.js";
+import type { Router } from "../router/router.js";
+import type { LocalWorker } from "../router/shortcut.js";
+import type { Grant } from "../router/tasks.js";
+import { persist } from "../runtime/persist.js";
+import type { Executor } from "./execute.js";
+import type { Intake } from "./intake.js";
+import { Hold, Leases } from "./leases.js";
+
+/** `stopping`: no more claims. `releasing`: no more handlers. `stopped`: no more reports. */
+export type Phase = "running" | "stopping" | "releasing" | "stopped";
+
+/** What a runner needs of its worker. */
+export interface RunnerOwner {
+  id: string;
+  intakes: Record<Kind, Intake>;
+  phase(): Phase;
+  serves(task: Task): boolean;
+  /** A claim was refused because of the worker, so it should ask for its status. */
+  checkIn(): Promise<void>;
+}
+
+export class Runner {
+  readonly leases: Leases;
+  private readonly router: Router;
+  private readonly executor: Executor;
+  private readonly worker: RunnerOwner;
+  /** Claims, handlers and reports in flight. */
+  private readonly work = new Set<Promise<void>>();
+
+  constructor(router: Router, executor: Executor, worker: RunnerOwner) {
+    this.router = router;
+    this.executor = executor;
+    this.worker = worker;
+    this.leases = new Leases(router);
+  }
+
+  /** The hint has a slot of its kind, which is freed when its task has run or was refused. */
+  take(kind: Kind, hint: Delivery, taskId: string, requestId: string): void {
+    this.track(this.claim(kind, hint, taskId, requestId));
+  }
+
+  abortAll(): void {
+    for (const hold of this.leases.held) hold.abort(new KinrouteError("closed", "The worker is stopping."));
+  }
+
+  async idle(): Promise<void> {
+    while (this.work.size > 0) await Promise.all(this.work);
+  }
+
+  private async claim(kind: Kind, hint: Delivery, taskId: string, requestId: string): Promise<void> {
+    const { tasks, context } = this.router;
+    const { id, intakes, phase, checkIn } = this.worker;
+    const running = (): boolean => phase() === "running";
+    // A hint that comes again may have crashed its last worker. Under a real lease, that is counted.
+    const shortcut = kind === "workflow" && !hint.redelivered;
+    const answer = await this.call(shortcut, running, (local) => tasks.take(taskId, id, requestId, local)).catch(
+      (error) => {
+        if (!running()) return "stopping" as const;
+        context.host.log.error({ taskId, error: toFailure(error).message }, "A claim failed");
+        return [];
+      },
+    );
+    const aboutUs = isRefusal(answer) && ["worker_draining", "worker_not_registered"].includes(answer.refused);
+    if (aboutUs) await checkIn();
+    if (aboutUs || answer === "stopping") hint.giveBack();
+    else hint.ack();
+    const grants = Array.isArray(answer) ? answer : [];
+    if (grants.every((grant) => grant.onTheWay)) intakes[kind].free();
+    for (const grant of grants) this.track(this.run(grant, grant.onTheWay ? "activity" : kind));
+  }
+
+  private async run(grant: Grant, slot: Kind): Promise<void> {
+    const { tasks, context } = this.router;
+    const { intakes, phase } = this.worker;
+    const hold = new Hold(grant.task, context.host.elapsed());
+    this.leases.held.add(hold);
+    try {
+      const report = await this.execute(grant, hold).finally(() => intakes[slot].free());
+      // After a lost lease, the next decision gets a lease of its own, in case it is what kills the worker.
+      const shortcut = grant.task.expiries === 0;
+      const wanted = (): boolean => phase() !== "stopped";
+      const answer = await this.call(shortcut, wanted, (local) => tasks.report(hold.owner, report, local));
+      for (const next of isRefusal(answer) ? [] : answer) this.track(this.run(next, "activity"));
+    } finally {
+      this.leases.held.delete(hold);
+    }
+  }
+
+  private async execute({ history }: Grant, hold: Hold): Promise<Report> {
+    if (!["running", "stopping"].includes(this.worker.phase())) return { type: "release" };
+    return history ? this.executor.decide(history.events, history.length) : this.executor.runActivity(hold);
+  }
+
+  /** Repeats the call through an outage. With `shortcut` it may lease activities, and each of those keeps a slot. */
+  private async call(
+    shortcut: boolean,
+    stillWanted: () => boolean,
+    call: (local?: LocalWorker) => Promise<Grant[] | Refusal>,
+  ): Promise<Grant[] | Refusal> {
+    const { host } = this.router.context;
+    if (!shortcut) return persist(host, stillWanted, call);
+    const { id, serves, intakes } = this.worker;
+    let slots = 0;
+    const local: LocalWorker = {
+      id,
+      serves,
+      isWarm: (events) => this.executor.isWarm(events),
+      decide: (events, length) => this.executor.decide(events, length),
+      hasSlots(count) {
+        while (slots < count && intakes.activity.reserve()) slots++;
+        return slots >= count;
+      },
+    };
+    try {
+      const answer = await persist(host, stillWanted, () => call(local));
+      if (!isRefusal(answer)) slots -= answer.filter((grant) => grant.onTheWay).length;
+      return answer;
+    } finally {
+      for (; slots > 0; slots--) intakes.activity.free();
+    }
+  }
+
+  private track(work: Promise<void>): void {
+    const { log } = this.router.context.host;
+    const tracked: Promise<void> = work
+      .catch((error) => log.warn({ error: toFailure(error).message }, "A report was not saved; its lease will expire"))
+      .finally(() => this.work.delete(tracked));
+    this.work.add(tracked);
+  }
+}

@@ -1,0 +1,89 @@
+// A workflow's `ctx`. Each call checks its arguments and becomes a command, which `core/steps/` takes from there.
+import { createHash } from "node:crypto";
+import { type Duration, parseDuration } from "../core/duration.js";
+import type { Ending, RunStarted } from "../core/events.js";
+import type { Payload } from "../core/model.js";
+import { checkName } from "../core/names.js";
+import { encodePayload } from "../core/payload.js";
+import type { Command } from "../core/steps/index.js";
+import {
+  type ActivityDefinition,
+  checkDefinition,
+  type SignalDefinition,
+  type WorkflowDefinition,
+} from "./definitions.js";
+
+/** The input may be left out where its type allows `undefined`. */
+export type InputArgs<I, Options = never> = undefined extends I
+  ? [input?: I, options?: Options]
+  : [input: I, options?: Options];
+
+/** A workflow awaits only these calls; its history decides what each returns. */
+export interface WorkflowContext {
+  readonly workflowId: string;
+  activity<I, O>(definition: ActivityDefinition<I, O>, ...args: InputArgs<NoInfer<I>, { queue?: string }>): Promise<O>;
+  child<I, O>(definition: WorkflowDefinition<I, O>, ...args: InputArgs<NoInfer<I>>): Promise<O>;
+  sleep(duration: Duration): Promise<void>;
+  waitForSignal<T>(definition: SignalDefinition<T>, options?: { timeout?: undefined }): Promise<T>;
+  /** Gives `undefined` at the timeout, and so `null` for a signal without an input. */
+  waitForSignal<T>(definition: SignalDefinition<T>, options: { timeout?: Duration }): Promise<T | undefined>;
+  /** Closes this run and starts the next. With `upgrade`, in the family that the queue gives new runs. */
+  continueAsNew(input?: unknown, options?: { upgrade?: boolean }): Promise<never>;
+  /** Milliseconds since the epoch: the time of the latest event that the workflow has been told. */
+  now(): number;
+  /** In [0, 1), and the same at every replay. */
+  random(): number;
+}
+
+/** What the calls need of the execution that they belong to. */
+export interface Calls {
+  /** Takes the next step. If `make` throws, the call rejects, as an async function would, and takes none. */
+  call<T>(make: (step: number) => Command): Promise<T>;
+  finish(end: Ending): void;
+  now(): number;
+}
+
+export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunStarted): WorkflowContext {
+  let draws = 0;
+  return {
+    workflowId,
+    activity: (definition, ...[value, options]) =>
+      calls.call((step) => {
+        checkDefinition("activity", definition);
+        const { name, policy } = definition;
+        const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
+        return { type: "activity_scheduled", step, name, queue: target, input: input(name, value), policy };
+      }),
+    child: (definition, ...[value]) =>
+      calls.call((step) => {
+        checkDefinition("workflow", definition);
+        const { name } = definition;
+        // A run id is also the default workflow id, so a bare number after it is an id that users make too.
+        const childId = `${runId}-child-step-${step}`;
+        return { type: "child_started", step, name, workflowId: childId, input: input(name, value) };
+      }),
+    sleep: (duration) => calls.call((step) => ({ type: "timer_started", step, durationMs: waitMs("sleep", duration) })),
+    waitForSignal: (definition, options) =>
+      calls.call<never>((step) => {
+        checkDefinition("signal", definition);
+        const timeout = options?.timeout;
+        const durationMs = timeout === undefined ? undefined : waitMs("timeout", timeout);
+        return { type: "signal_awaited", step, name: definition.name, durationMs };
+      }),
+    continueAsNew: (value, options) =>
+      new Promise(() =>
+        calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade }),
+      ),
+    now: () => calls.now(),
+    random: () => createHash("sha256").update(`${runId}:${draws++}`).digest().readUIntBE(0, 6) / 2 ** 48,
+  };
+}
+
+function input(name: string, value: unknown): Payload {
+  return encodePayload(`input of ${name}`, value);
+}
+
+/** A deadline minus `now()` may be negative, which means at once. */
+function waitMs(what: string, duration: Duration): number {
+  return Math.max(0, parseDuration(what, duration, -Infinity));
+}
