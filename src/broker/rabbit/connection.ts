@@ -2,27 +2,27 @@ import type { Socket } from "node:net";
 import { type ChannelModel, connect, credentials, type SocketOptions } from "amqplib";
 import { KinrouteError } from "../../core/errors.js";
 import { printable } from "../../core/names.js";
-import { connectError, type Endpoint } from "./endpoint.js";
+import { type Address, connectError } from "./address.js";
 
 /**
  * Aborting `signal` destroys the socket at any stage. Nothing else frees it from a frozen or blocked peer:
  * amqplib only half-closes, and waits.
  */
-export async function dial(endpoint: Endpoint, role: string, signal: AbortSignal): Promise<ChannelModel> {
+export async function dial(address: Address, role: string, signal: AbortSignal): Promise<ChannelModel> {
   const options: SocketOptions & { signal: AbortSignal } = {
     signal,
     noDelay: true,
-    credentials: credentials.plain(endpoint.user, endpoint.password),
+    credentials: credentials.plain(address.user, address.password),
     clientProperties: { connection_name: `kinroute ${role} (pid ${process.pid})` },
   };
-  const model = await connect(endpoint.url, options).catch((error) => {
-    throw connectError(endpoint, error);
+  const model = await connect(address.url, options).catch((error) => {
+    throw connectError(address, error);
   });
   // The `close` event that follows carries the same error.
   model.on("error", () => {});
   const { product, version } = model.connection.serverProperties;
   if (isOlderThan(model, "3.10")) {
-    const message = `${endpoint.host} runs ${product} ${version}, and Kinroute needs RabbitMQ 3.10 or later.`;
+    const message = `${address.host} runs ${product} ${version}, and Kinroute needs RabbitMQ 3.10 or later.`;
     throw new KinrouteError("unsupported_service", printable(message));
   }
   coalesceWrites((model.connection as unknown as { stream: Socket }).stream);

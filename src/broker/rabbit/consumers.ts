@@ -1,7 +1,7 @@
 import type { Channel, ChannelModel, ConsumeMessage } from "amqplib";
 import { KinrouteError } from "../../core/errors.js";
 import type { Consumer, Delivery } from "../broker.js";
-import { Slot } from "./slot.js";
+import { ReopeningChannel } from "./channel.js";
 import { readDepth } from "./topology.js";
 import { decodeTaskId } from "./wire.js";
 
@@ -19,16 +19,16 @@ interface Subscription {
 
 /** All of a connection's hint consumers, on one channel. */
 export class Consumers {
-  readonly #slot: Slot;
-  readonly #probe: Slot;
+  readonly #channel: ReopeningChannel;
+  readonly #probe: ReopeningChannel;
   readonly #guard: Guard;
   readonly #subscriptions = new Map<string, Subscription>();
   #count = 0;
 
   constructor(model: ChannelModel, guard: Guard) {
     this.#guard = guard;
-    this.#probe = new Slot(() => model.createChannel());
-    this.#slot = new Slot(
+    this.#probe = new ReopeningChannel(() => model.createChannel());
+    this.#channel = new ReopeningChannel(
       () => model.createChannel(),
       (channel) => this.#watch(channel),
     );
@@ -38,7 +38,7 @@ export class Consumers {
     const missing = (): Error => new KinrouteError("unavailable", `The queue ${queue} does not exist.`);
     // Asked on another channel, since a queue that is missing or does not answer would cost every consumer theirs.
     if ((await this.#probe.run((probe) => readDepth(probe, queue))) === undefined) throw missing();
-    return this.#slot.run(async (channel) => {
+    return this.#channel.run(async (channel) => {
       await channel.prefetch(Math.min(consumer.prefetch, MOST_PREFETCH));
       const consumerTag = `kinroute-${this.#count++}`;
       const subscription: Subscription = { channel, onDelivery: (delivery) => consumer.onDelivery(delivery) };
@@ -51,7 +51,7 @@ export class Consumers {
   }
 
   close(): Promise<void> {
-    return this.#slot.close();
+    return this.#channel.close();
   }
 
   async #cancel(tag: string, subscription: Subscription): Promise<void> {
@@ -60,7 +60,7 @@ export class Consumers {
     // Hints on their way are held until the cancel has taken effect, or RabbitMQ would send them here again.
     const late: Delivery[] = [];
     subscription.onDelivery = (delivery) => late.push(delivery);
-    await this.#slot.run(() => subscription.channel.cancel(tag)).catch(() => {});
+    await this.#channel.run(() => subscription.channel.cancel(tag)).catch(() => {});
     this.#subscriptions.delete(tag);
     for (const delivery of late) delivery.giveBack();
   }

@@ -1,14 +1,14 @@
 import { KINDS, type Route } from "../../core/model.js";
 import { exchangeName } from "../names.js";
+import { parseAddress } from "./address.js";
 import { dial } from "./connection.js";
-import { parseEndpoint } from "./endpoint.js";
 import { removeRoute } from "./topology.js";
 
 const DROP_MS = 60_000;
 
 /** Deletes the routes' queues and the namespace's exchanges, through the first node. */
 export async function dropTopology([url = ""]: string[], namespace: string, routes: Route[]): Promise<void> {
-  const model = await dial(parseEndpoint(url), "drop", AbortSignal.timeout(DROP_MS));
+  const model = await dial(parseAddress(url), "drop", AbortSignal.timeout(DROP_MS));
   try {
     // The call that failed rejects with the same error.
     const channel = (await model.createChannel()).on("error", () => {});

@@ -4,12 +4,12 @@ import { invalid } from "../../core/names.js";
 import type { Logger } from "../../runtime/host.js";
 import type { Broker } from "../broker.js";
 import { queueName } from "../names.js";
+import { parseAddress } from "./address.js";
+import { unavailable } from "./channel.js";
 import type { Guard } from "./consumers.js";
-import { parseEndpoint } from "./endpoint.js";
-import { Link } from "./link.js";
 import type { Listeners } from "./notices.js";
-import type { Session } from "./session.js";
-import { unavailable } from "./slot.js";
+import type { ConnectionPair } from "./pair.js";
+import { Reconnector } from "./reconnector.js";
 import { declareRoute, readDepth, removeRoute } from "./topology.js";
 
 /**
@@ -32,53 +32,55 @@ export async function openRabbitBroker({ urls, namespace, log, optional = false 
   const listeners: Listeners = new Map();
   const guard: Guard = (run) => {
     try {
-      if (!link.closed) run();
+      if (!reconnector.closed) run();
     } catch (err) {
       log.error({ err }, "Handling a message from RabbitMQ failed.");
     }
   };
-  const link = new Link(urls.map(parseEndpoint), { namespace, listeners, guard }, log);
-  await link.open(optional);
+  const reconnector = new Reconnector(urls.map(parseAddress), { namespace, listeners, guard }, log);
+  await reconnector.open(optional);
 
-  function session(): Session {
-    if (!link.session) throw unavailable(link.closed ? "the connection was closed" : "there is no connection");
-    return link.session;
+  function pair(): ConnectionPair {
+    if (!reconnector.pair)
+      throw unavailable(reconnector.closed ? "the connection was closed" : "there is no connection");
+    return reconnector.pair;
   }
 
   async function depth(lane: Lane): Promise<number | undefined> {
-    return session().depths.run((channel) => readDepth(channel, queueName(namespace, lane)));
+    return pair().depths.run((channel) => readDepth(channel, queueName(namespace, lane)));
   }
 
   async function declare(route: Route): Promise<void> {
     // The route's other queue may go missing during the pause, and then needs its own.
-    for (let known = 0; session().version3; ) {
+    for (let known = 0; pair().version3; ) {
       const depths = await Promise.all(KINDS.map((kind) => depth({ ...route, kind })));
       const missing = depths.filter((each) => each === undefined).length;
       if (missing <= known) break;
       known = missing;
       await sleep(REDECLARE_PAUSE_MS);
     }
-    await session().topology.run((channel) => declareRoute(channel, namespace, route));
+    await pair().topology.run((channel) => declareRoute(channel, namespace, route));
   }
 
   return {
     queueName: (lane) => queueName(namespace, lane),
     declare,
-    remove: async (route) => session().topology.run((channel) => removeRoute(channel, namespace, route)),
-    publish: async (hints) => (hints.length === 0 ? [] : session().publisher.publish(hints)),
-    consume: async (lane, consumer) => session().consumers.consume(queueName(namespace, lane), consumer),
+    remove: async (route) => pair().topology.run((channel) => removeRoute(channel, namespace, route)),
+    publish: async (hints) => (hints.length === 0 ? [] : pair().publisher.publish(hints)),
+    consume: async (lane, consumer) => pair().consumers.consume(queueName(namespace, lane), consumer),
     depth,
     announce(topic, items) {
-      if (items.length > 0 && link.session?.publisher.alarm === undefined) link.session?.notices.announce(topic, items);
+      if (items.length > 0 && reconnector.pair?.publisher.alarm === undefined)
+        reconnector.pair?.notices.announce(topic, items);
     },
     async listen(topic, onNotice) {
       listeners.set(topic, [...(listeners.get(topic) ?? []), onNotice]);
-      await link.session?.notices.bind();
+      await reconnector.pair?.notices.bind();
     },
     status() {
-      const alarm = link.session?.publisher.alarm;
-      return { connected: link.session !== undefined, ...(alarm !== undefined && { alarm }) };
+      const alarm = reconnector.pair?.publisher.alarm;
+      return { connected: reconnector.pair !== undefined, ...(alarm !== undefined && { alarm }) };
     },
-    close: () => link.close(),
+    close: () => reconnector.close(),
   };
 }

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import type { Channel, ChannelModel } from "amqplib";
 import type { Topic } from "../broker.js";
 import { exchangeName } from "../names.js";
+import { ReopeningChannel } from "./channel.js";
 import type { Guard } from "./consumers.js";
-import { Slot } from "./slot.js";
 import { decodeNotice, encodeNotice } from "./wire.js";
 
 const INBOX = {
@@ -22,8 +22,8 @@ export class Notices {
   readonly #exchange: string;
   readonly #listeners: Listeners;
   readonly #guard: Guard;
-  readonly #outgoing: Slot;
-  readonly #incoming: Slot;
+  readonly #outgoing: ReopeningChannel;
+  readonly #incoming: ReopeningChannel;
   #inbox = "";
 
   constructor(
@@ -36,11 +36,11 @@ export class Notices {
     this.#exchange = exchangeName(namespace, "notices");
     this.#listeners = listeners;
     this.#guard = guard;
-    this.#outgoing = new Slot(
+    this.#outgoing = new ReopeningChannel(
       () => publishing.createChannel(),
       (channel) => channel.assertExchange(this.#exchange, "direct"),
     );
-    this.#incoming = new Slot(
+    this.#incoming = new ReopeningChannel(
       () => consuming.createChannel(),
       (channel) => this.#openInbox(channel),
     );

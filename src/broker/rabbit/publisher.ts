@@ -1,7 +1,7 @@
 import type { ChannelModel, ConfirmChannel } from "amqplib";
 import type { Hint } from "../broker.js";
 import { exchangeName, routingKey } from "../names.js";
-import { isNotFound, REPLY_MS, Slot, unavailable } from "./slot.js";
+import { isNotFound, REPLY_MS, ReopeningChannel, unavailable } from "./channel.js";
 import { encodeHint } from "./wire.js";
 
 interface Batch {
@@ -16,13 +16,13 @@ export class Publisher {
   /** RabbitMQ tells a connection of an alarm only once it has published. */
   alarm: string | undefined;
   readonly #namespace: string;
-  readonly #slot: Slot<ConfirmChannel>;
+  readonly #channel: ReopeningChannel<ConfirmChannel>;
   readonly #batches = new Map<number, Batch>();
   #count = 0;
 
   constructor(model: ChannelModel, namespace: string) {
     this.#namespace = namespace;
-    this.#slot = new Slot(
+    this.#channel = new ReopeningChannel(
       () => model.createConfirmChannel(),
       (channel) => this.#watch(channel),
     );
@@ -55,7 +55,7 @@ export class Publisher {
         },
       };
       this.#batches.set(id, batch);
-      this.#slot
+      this.#channel
         .get()
         .then((channel) => this.#send(channel, id, batch))
         .catch((error) => batch.settle(unavailable(error.message)));

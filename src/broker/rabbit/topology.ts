@@ -1,7 +1,7 @@
 import type { Channel } from "amqplib";
 import { KINDS, type Route } from "../../core/model.js";
 import { exchangeName, queueName, routingKey } from "../names.js";
-import { isNotFound } from "./slot.js";
+import { isNotFound } from "./channel.js";
 
 // The default limit of 20 drops a hint that is handed back often, and -1 drops it at the first return on 3.x.
 const QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 1_000_000_000 };

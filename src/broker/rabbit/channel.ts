@@ -14,7 +14,7 @@ export function isNotFound(error: unknown): boolean {
 }
 
 /** Holds one channel. RabbitMQ answers every refusal by closing the channel, so the next use opens another. */
-export class Slot<C extends Channel = Channel> {
+export class ReopeningChannel<C extends Channel = Channel> {
   readonly #create: () => Promise<C>;
   readonly #prepare: (channel: C) => unknown;
   #current: Promise<C> | undefined;

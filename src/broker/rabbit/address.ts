@@ -4,7 +4,7 @@ import { invalid, printable, quote } from "../../core/names.js";
 
 const HEARTBEAT_SECONDS = 10;
 
-export interface Endpoint {
+export interface Address {
   /** Without the user and password. */
   url: string;
   host: string;
@@ -18,7 +18,7 @@ export function splitAmqpUrls(urls: string): string[] {
   return urls.trim().split(/\s*,\s*(?=amqps?:)/);
 }
 
-export function parseEndpoint(text: string): Endpoint {
+export function parseAddress(text: string): Address {
   const url = URL.canParse(text.trim()) ? new URL(text.trim()) : undefined;
   // An unescaped / ? or # in a password moves its start into the host, so nothing of such a URL is shown.
   if (!url?.hostname || `${url.pathname}${url.search}${url.hash}`.includes("@")) {
@@ -40,7 +40,7 @@ export function parseEndpoint(text: string): Endpoint {
 }
 
 /** amqplib tells the failures of a handshake apart only in its wording. */
-export function connectError({ host, user, vhost }: Endpoint, error: NodeJS.ErrnoException): KinrouteError {
+export function connectError({ host, user, vhost }: Address, error: NodeJS.ErrnoException): KinrouteError {
   if (error.message.includes("ACCESS-REFUSED")) {
     return new KinrouteError("unauthorized", `RabbitMQ at ${host} refused the user ${quote(user)} or its password.`);
   }

@@ -1,47 +1,47 @@
+import type { Address } from "./address.js";
+import { ReopeningChannel } from "./channel.js";
 import { dial, isOlderThan } from "./connection.js";
 import { Consumers, type Guard } from "./consumers.js";
-import type { Endpoint } from "./endpoint.js";
 import { type Listeners, Notices } from "./notices.js";
 import { Publisher } from "./publisher.js";
-import { Slot } from "./slot.js";
 
 const CONNECT_MS = 5000;
 const CLOSE_MS = 2000;
 
-export interface SessionOptions {
+export interface PairOptions {
   namespace: string;
   listeners: Listeners;
   guard: Guard;
 }
 
 /** Two connections to one node, which end together. An alarm stops only the one that publishes. */
-export interface Session {
+export interface ConnectionPair {
   host: string;
   version3: boolean;
   publisher: Publisher;
   consumers: Consumers;
   notices: Notices;
-  topology: Slot;
+  topology: ReopeningChannel;
   /** Apart from `topology`, where a quick question would wait behind slow declarations. */
-  depths: Slot;
+  depths: ReopeningChannel;
   /** Gives the reason. */
   ended: Promise<string>;
   close(): Promise<void>;
 }
 
-/** Aborting `sockets` ends the attempt, or the session that it made. */
-export async function openSession(
-  endpoint: Endpoint,
+/** Aborting `sockets` ends the attempt, or the pair that it made. */
+export async function openPair(
+  address: Address,
   sockets: AbortController,
-  options: SessionOptions,
-): Promise<Session> {
+  options: PairOptions,
+): Promise<ConnectionPair> {
   const { namespace, listeners, guard } = options;
   const destroy = (): void => sockets.abort();
   const timer = setTimeout(destroy, CONNECT_MS);
   try {
     const ends: Promise<string>[] = [];
     const open = async (role: string): ReturnType<typeof dial> => {
-      const model = await dial(endpoint, role, sockets.signal);
+      const model = await dial(address, role, sockets.signal);
       ends.push(new Promise((resolve) => model.once("close", (error) => resolve(error?.message ?? "closed"))));
       return model;
     };
@@ -50,13 +50,13 @@ export async function openSession(
     const consumers = new Consumers(consuming, guard);
     const notices = new Notices(publishing, consuming, namespace, listeners, guard);
     return {
-      host: endpoint.host,
+      host: address.host,
       version3: isOlderThan(consuming, "4"),
       publisher,
       consumers,
       notices,
-      topology: new Slot(() => consuming.createChannel()),
-      depths: new Slot(() => consuming.createChannel()),
+      topology: new ReopeningChannel(() => consuming.createChannel()),
+      depths: new ReopeningChannel(() => consuming.createChannel()),
       ended: Promise.race(ends),
       async close(): Promise<void> {
         const force = setTimeout(destroy, CLOSE_MS);

@@ -1,25 +1,25 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, KinrouteError } from "../../core/errors.js";
 import type { Logger } from "../../runtime/host.js";
-import type { Endpoint } from "./endpoint.js";
-import { openSession, type Session, type SessionOptions } from "./session.js";
+import type { Address } from "./address.js";
+import { type ConnectionPair, openPair, type PairOptions } from "./pair.js";
 
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 3000;
 
-/** Keeps a session open with one of the endpoints. amqplib's own `recovery` knows only one URL. */
-export class Link {
-  session: Session | undefined;
-  readonly #endpoints: Endpoint[];
-  readonly #options: SessionOptions;
+/** Keeps a pair of connections open with one of the addresses. amqplib's own `recovery` knows only one URL. */
+export class Reconnector {
+  pair: ConnectionPair | undefined;
+  readonly #addresses: Address[];
+  readonly #options: PairOptions;
   readonly #log: Logger;
   readonly #closing = new AbortController();
   #sockets = new AbortController();
   #turn = 0;
   #running: Promise<void> | undefined;
 
-  constructor(endpoints: Endpoint[], options: SessionOptions, log: Logger) {
-    this.#endpoints = endpoints;
+  constructor(addresses: Address[], options: PairOptions, log: Logger) {
+    this.#addresses = addresses;
     this.#options = options;
     this.#log = log;
   }
@@ -37,10 +37,10 @@ export class Link {
 
   async close(): Promise<void> {
     if (!this.closed) {
-      const { session } = this;
+      const { pair } = this;
       this.#closing.abort();
-      this.session = undefined;
-      await session?.close();
+      this.pair = undefined;
+      await pair?.close();
       this.#sockets.abort();
     }
     await this.#running;
@@ -48,12 +48,12 @@ export class Link {
 
   async #keepOpen(): Promise<void> {
     while (!this.closed) {
-      if (this.session) {
-        const { host, ended, notices } = this.session;
+      if (this.pair) {
+        const { host, ended, notices } = this.pair;
         void notices.bind();
         const reason = await ended;
         if (this.closed) return;
-        this.session = undefined;
+        this.pair = undefined;
         this.#sockets.abort();
         this.#log.warn({ host, reason }, "Lost the connection to RabbitMQ. Reconnecting.");
       }
@@ -66,7 +66,7 @@ export class Link {
     for (let waitMs = FIRST_RETRY_MS; !this.closed; waitMs = Math.min(2 * waitMs, LONGEST_RETRY_MS)) {
       await sleep(waitMs * (0.5 + Math.random() / 2), undefined, { signal: this.#closing.signal }).catch(() => {});
       const failure = await this.#connect();
-      if (this.session) return this.#log.info({ host: this.session.host }, "Connected to RabbitMQ.");
+      if (this.pair) return this.#log.info({ host: this.pair.host }, "Connected to RabbitMQ.");
       // A refused login will not mend by waiting, so it is worth one more line.
       if (!failure || hasCode(failure, "unavailable") || failure.code === reported) continue;
       reported = failure.code;
@@ -74,15 +74,15 @@ export class Link {
     }
   }
 
-  /** Tries each endpoint once, from the one after the last used. Gives the failure if none would do. */
+  /** Tries each address once, from the one after the last used. Gives the failure if none would do. */
   async #connect(): Promise<KinrouteError | undefined> {
     const failures: KinrouteError[] = [];
-    while (failures.length < this.#endpoints.length && !this.closed) {
-      const endpoint = this.#endpoints[this.#turn++ % this.#endpoints.length] as Endpoint;
+    while (failures.length < this.#addresses.length && !this.closed) {
+      const address = this.#addresses[this.#turn++ % this.#addresses.length] as Address;
       this.#sockets = new AbortController();
       try {
-        const session = await openSession(endpoint, this.#sockets, this.#options);
-        if (!this.closed) this.session = session;
+        const pair = await openPair(address, this.#sockets, this.#options);
+        if (!this.closed) this.pair = pair;
         return undefined;
       } catch (error) {
         failures.push(error as KinrouteError);
