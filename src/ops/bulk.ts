@@ -7,7 +7,7 @@ import { requeue } from "../core/tasks.js";
 import type { Router } from "../router/router.js";
 import type { Page, RunFilter, TaskFilter } from "../store/store.js";
 import type { Call } from "./command.js";
-import { explainNothing, findUnknown } from "./known.js";
+import { explainNothing, findUnknown } from "./mistyped.js";
 import { pages } from "./paging.js";
 import { note, texts } from "./schema.js";
 

@@ -5,7 +5,7 @@ import { activeRamp } from "../core/queues.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
-import { findUnknown } from "./known.js";
+import { findUnknown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { count, text, texts, view } from "./schema.js";
 

@@ -9,7 +9,7 @@ import type { QueueChange } from "../router/registry.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
 import { BuildView, buildView, hasWork, NewRunsView, newRunsView, RouteView, routeViews } from "./fleet.js";
-import { findUnknown } from "./known.js";
+import { findUnknown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { texts, view } from "./schema.js";
 

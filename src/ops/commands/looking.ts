@@ -7,7 +7,7 @@ import { command } from "../command.js";
 import { name, only, optional, page, workflowId } from "../fields.js";
 import { BuildsView, buildsView, FleetView, fleetView, workerViews } from "../fleet.js";
 import { HistoryView, readHistory } from "../history.js";
-import { noteIfEmpty } from "../known.js";
+import { noteIfEmpty } from "../mistyped.js";
 import { readPage } from "../paging.js";
 import { nextCursor, note, view } from "../schema.js";
 import { runFilters, select } from "../selection.js";

@@ -7,7 +7,7 @@ import { briefly } from "../../runtime/persist.js";
 import { BulkResult, changeRuns } from "../bulk.js";
 import { type Call, command } from "../command.js";
 import { dryRun, family, id, name, optional, payload, workflowId } from "../fields.js";
-import { listNames } from "../known.js";
+import { listNames } from "../mistyped.js";
 import { count, view } from "../schema.js";
 import { SELECTED, select, selection } from "../selection.js";
 import { RunView } from "../views.js";

@@ -10,7 +10,7 @@ import { briefly } from "../../runtime/persist.js";
 import { awaitArrival } from "../arrival.js";
 import { type Call, command } from "../command.js";
 import { family, id, name, optional, payload, waiting } from "../fields.js";
-import { listNames } from "../known.js";
+import { listNames } from "../mistyped.js";
 import { diagnosisLines, RunView } from "../views.js";
 
 const LOOK_EVERY_MS = 1000;

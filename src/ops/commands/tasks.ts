@@ -7,7 +7,7 @@ import type { TaskFilter } from "../../store/store.js";
 import { BulkResult, requeueTasks } from "../bulk.js";
 import { type Checked, command } from "../command.js";
 import { dryRun, name, only, optional, page } from "../fields.js";
-import { noteIfEmpty } from "../known.js";
+import { noteIfEmpty } from "../mistyped.js";
 import { readPage } from "../paging.js";
 import { count, nextCursor, note, view } from "../schema.js";
 import { RunView, TaskView, taskView } from "../views.js";
