@@ -1,4 +1,4 @@
-import { splitAmqpUrls } from "../broker/rabbit/endpoint.js";
+import { splitAmqpUrls } from "../broker/rabbit/address.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import type { IdentityOptions } from "../core/families.js";
 import { checkFamily, checkName } from "../core/names.js";
