@@ -157,11 +157,11 @@ export class Registry {
    * Makes a drain sharp. A claim reads its worker and then the intent, and commits only under the epoch that it
    * read; a drain writes the intent and then this. So a claim either saw the intent, or ends before this returns.
    */
-  async fence(queue: string, buildId: string): Promise<void> {
+  async replaceEpochs(queue: string, buildId: string): Promise<void> {
     const { store, host } = this.context;
     // It waits behind the open transaction of a killed worker, and there may be no sweeper left to end that.
     await briefly(host, () =>
-      store.fenceBuild(queue, buildId, host.id()).catch(async (error) => {
+      store.replaceEpochs(queue, buildId, host.id()).catch(async (error) => {
         await store.endIdleTransactions(IDLE_TRANSACTION_MS);
         throw error;
       }),

@@ -90,7 +90,7 @@ export interface Store {
   /** Gives the changed record, or nothing if there is none. */
   touchWorker(id: string, change: { heartbeatAt: number; stopping?: boolean }): Promise<WorkerRecord | undefined>;
   /** Gives every worker of the build this epoch. Returns only after any commit that named an older one has ended. */
-  fenceBuild(queue: string, buildId: string, epoch: string): Promise<void>;
+  replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void>;
   /** With `heartbeatAt`, only if that is still its last heartbeat. */
   removeWorker(id: string, heartbeatAt?: number): Promise<void>;
 

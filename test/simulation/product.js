@@ -14,7 +14,7 @@ export const GUARDS = {
   drain: ["core/admission.js", 'workerStatus(member, now) === "draining"', "false"],
   hints: ["core/tasks.js", 'task.state === "ready" && task.at <= lostBefore', "false"],
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
-  epoch: ["ops/commands/rollouts.js", "await call.router.registry.fence(queue, buildId)", ""],
+  epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],
   receipt: ["router/runs.js", "draft.receipts.add(receipt)", "{}"],
   pin: ["core/decisions.js", "end.upgrade ? {", 'true ? { family: "f2",'],

@@ -310,7 +310,7 @@ describe.each([
     const store = await open();
     const workers = [worker("w1"), worker("w2"), worker("w3", { buildId: "b2" }), worker("w4", { queue: "q2" })];
     for (const each of workers) await store.saveWorker(each);
-    await store.fenceBuild("q", "b1", "e2");
+    await store.replaceEpochs("q", "b1", "e2");
     const grant = (workerId: string, epoch: string) => store.commit(change({ grants: [{ workerId, epoch, at: 1 }] }));
     expect(await Promise.all(workers.map(({ id }) => grant(id, "e1")))).toEqual([false, false, true, true]);
     expect([await grant("w1", "e2"), await grant("w1", "e2")]).toEqual([true, true]);
@@ -376,7 +376,7 @@ describe.each([
       const ready = task(`r${index}.1`, { ...route, workflowId: name, type: name });
       const leased: Task = { ...ready, state: "leased", version: 2, lease: held, problem };
       await store.saveWorker(worker(name, { queue: name, buildId: name }));
-      await store.fenceBuild(name, name, name);
+      await store.replaceEpochs(name, name, name);
       await write(store, { newRuns: [{ run: open }], newTasks: [ready], receipts: [name] });
       await write(store, {
         grants: [{ workerId: name, epoch: name, at: 1 }],

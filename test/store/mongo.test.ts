@@ -120,7 +120,7 @@ test("an abandoned transaction holds up a drain until it is ended, and no one el
   ];
   const grant = change({ grants: [{ workerId: "w1", epoch: "e1", at: 1 }] });
   expect(await store.commit(grant)).toBe(false);
-  await expect(store.fenceBuild("q", "b1", "e2")).rejects.toMatchObject({ code: "unavailable" });
+  await expect(store.replaceEpochs("q", "b1", "e2")).rejects.toMatchObject({ code: "unavailable" });
 
   expect(await store.endIdleTransactions(50_000)).toBe(0);
   expect(await store.endIdleTransactions(1000)).toBe(1);

@@ -193,7 +193,7 @@ export class MemoryStore implements Store {
     return worker && copy(Object.assign(worker, copy(change)));
   }
 
-  async fenceBuild(queue: string, buildId: string, epoch: string): Promise<void> {
+  async replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void> {
     for (const worker of where(this.#workers, { queue, buildId })) worker.epoch = epoch;
   }
 

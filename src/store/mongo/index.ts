@@ -189,7 +189,7 @@ class MongoStore implements Store {
   }
 
   /** A plain write waits for any transaction that holds the document, as each grant's does. */
-  async fenceBuild(queue: string, buildId: string, epoch: string): Promise<void> {
+  async replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void> {
     await this.#call(({ workers }) => workers.updateMany({ queue, buildId }, { $set: { epoch } }, QUICK));
   }
 
