@@ -42,8 +42,8 @@ export function addCommands(program: Parser): void {
 async function execute(name: string, forms: Command[], args: string[], flags: Flags): Promise<void> {
   const command = formFor(forms, args.length);
   const fields = readFields(command, forms, args, flags);
-  if (!command.route) requireServices(flags, `"kinroute ${name}" with a module`);
-  const url = command.route && serverUrl(flags);
+  if (!command.endpoint) requireServices(flags, `"kinroute ${name}" with a module`);
+  const url = command.endpoint && serverUrl(flags);
   if (typeof fields.definitions === "string") fields.definitions = await loadForReplay(fields.definitions);
   if (typeof fields.input === "string") {
     fields.input = await readInput(fields.input);

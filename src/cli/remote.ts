@@ -10,7 +10,7 @@ import { type ErrorCode, KinrouteError, toFailure } from "../core/errors.js";
 import { invalid, printable } from "../core/names.js";
 import { NAMESPACE_HEADER, STREAM_TYPE, type StreamLine } from "../http/stream.js";
 import type { Caller, Command } from "../ops/command.js";
-import { fromWire, routeOf, wireName } from "../ops/spelling.js";
+import { endpointOf, fromWire, wireName } from "../ops/spelling.js";
 import { aborted } from "./interrupt.js";
 
 /** The server writes a line every second. */
@@ -119,7 +119,7 @@ function requestFor(
   command: Command,
   input: Record<string, unknown>,
 ): [method: string, path: string, body: string | undefined] {
-  const { method, path, inPath } = routeOf(command);
+  const { method, path, inPath } = endpointOf(command);
   const values = [...inPath.keys()].map((field) => encodeURIComponent(String(input[field])));
   const filled = path.replace(/\{\w+\}/g, () => values.shift() as string);
   const rest = Object.entries(input)

@@ -1,5 +1,5 @@
-import { dropTopology } from "../broker/rabbit/drop.js";
 import { splitAmqpUrls } from "../broker/rabbit/address.js";
+import { dropTopology } from "../broker/rabbit/drop.js";
 import { checkName } from "../core/names.js";
 import { dropCollections } from "../store/mongo/drop.js";
 import type { ServiceUrls } from "./state.js";

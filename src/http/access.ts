@@ -9,10 +9,10 @@ import type { Denial } from "./refusals.js";
 const ROLES = ["operator", "worker"] as const;
 type Role = (typeof ROLES)[number];
 
-/** `path` is the pattern of the route that matched, never the URL as sent, which has many spellings. */
+/** `path` is the pattern of the endpoint that matched, never the URL as sent, which has many spellings. */
 export type Guard = (path: string, headers: IncomingHttpHeaders) => Denial | undefined;
 
-/** A route under `/api` is the operator's unless it is named here, so a new one cannot be left open. */
+/** An endpoint under `/api` is the operator's unless it is named here, so a new one cannot be left open. */
 export function roleOf(path: string): Role | undefined {
   if (!path.startsWith("/api/") || path === "/api/ready" || path === "/api/openapi.json") return undefined;
   return path.startsWith("/api/worker/") ? "worker" : "operator";

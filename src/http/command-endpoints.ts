@@ -1,12 +1,12 @@
-// The route of each command, made from its declaration.
+// The endpoint of each command, made from its declaration.
 import { z } from "zod";
-import { type Command, formsOf, type RouteLine, type Shape } from "../ops/command.js";
+import { type Command, type EndpointLine, formsOf, type Shape } from "../ops/command.js";
 import { COMMANDS } from "../ops/commands/index.js";
 import { name } from "../ops/fields.js";
 import { view } from "../ops/schema.js";
-import { routeOf, wireName } from "../ops/spelling.js";
+import { endpointOf, wireName } from "../ops/spelling.js";
+import { type Endpoint, endpoint, optional } from "./endpoint.js";
 import type { Reason } from "./refusals.js";
-import { optional, type Route, route } from "./route.js";
 
 /** In a payload, `null` is a value like any other. */
 function inBody(field: z.ZodType): z.ZodType {
@@ -24,8 +24,8 @@ function inQuery(field: z.ZodType): z.ZodType {
   return field instanceof z.ZodBoolean ? z.stringbool() : field;
 }
 
-function commandRoute(name: string, command: Command, [line, id]: [RouteLine, string]): Route {
-  const { method, inPath } = routeOf(command);
+function commandEndpoint(name: string, command: Command, [line, id]: [EndpointLine, string]): Endpoint {
+  const { method, inPath } = endpointOf(command);
   const spelt = (field: string): string => inPath.get(field) ?? wireName(field);
   const parts: Record<"params" | "query" | "body", Shape> = { params: {}, query: {}, body: {} };
   for (const [field, schema] of Object.entries(command.input)) {
@@ -41,17 +41,17 @@ function commandRoute(name: string, command: Command, [line, id]: [RouteLine, st
     refusals: command.refusals as Reason[] | undefined,
     command: true,
   };
-  return route(line, { ...spec, ...parts }, (fields, { ops, caller = {} }) => {
+  return endpoint(line, { ...spec, ...parts }, (fields, { ops, caller = {} }) => {
     const input = Object.keys(command.input).map((field) => [field, fields[spelt(field)]]);
     return ops.perform(name, command, Object.fromEntries(input), caller);
   });
 }
 
-export const COMMAND_ROUTES: Route[] = [
+export const COMMAND_ENDPOINTS: Endpoint[] = [
   ...Object.entries(COMMANDS).flatMap(([name, forms]) =>
-    formsOf(forms).flatMap((command) => (command.route ? [commandRoute(name, command, command.route)] : [])),
+    formsOf(forms).flatMap((command) => (command.endpoint ? [commandEndpoint(name, command, command.endpoint)] : [])),
   ),
-  route(
+  endpoint(
     "POST /api/calls/{id}/interrupt",
     {
       id: "interruptCall",

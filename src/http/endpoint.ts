@@ -1,13 +1,13 @@
-// What a row of the route table is. The same row checks a request, answers it and describes it in the OpenAPI document.
+// What a row of the endpoint table is. The same row checks a request, answers it and describes it in the OpenAPI document.
 import { z } from "zod";
 import type { App } from "../app/app.js";
-import type { Caller, Checked, RouteLine, Shape } from "../ops/command.js";
+import type { Caller, Checked, EndpointLine, Shape } from "../ops/command.js";
 import { checkFields } from "../ops/fields.js";
 import type { Ops } from "../ops/ops.js";
 import type { Calls } from "./calls.js";
 import type { Reason } from "./refusals.js";
 
-/** What a route has at hand to answer one request. */
+/** What an endpoint has at hand to answer one request. */
 export interface Exchange {
   app: App;
   /** Audited under the client's address. */
@@ -28,11 +28,11 @@ interface Description {
   creates?: boolean;
   /** It is an operator's command, so it can be followed and interrupted. */
   command?: boolean;
-  /** Beyond those that any route can give. */
+  /** Beyond those that any endpoint can give. */
   refusals?: Reason[];
 }
 
-export interface Route extends Description {
+export interface Endpoint extends Description {
   method: string;
   /** With `{name}` for a parameter. */
   path: string;
@@ -45,11 +45,11 @@ export interface Route extends Description {
 
 type None = Record<never, never>;
 
-export function route<P extends Shape = None, Q extends Shape = None, B extends Shape = None>(
-  line: RouteLine,
+export function endpoint<P extends Shape = None, Q extends Shape = None, B extends Shape = None>(
+  line: EndpointLine,
   spec: Description & { params?: P; query?: Q; body?: B },
   handle: (fields: Checked<P> & Checked<Q> & Checked<B>, exchange: Exchange) => Promise<unknown>,
-): Route {
+): Endpoint {
   const [method, path] = line.split(" ") as [string, string];
   // Strict even where there are no fields: a `?dry_run=true` that was ignored would act for real.
   const params = z.strictObject(spec.params ?? {});

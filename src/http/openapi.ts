@@ -4,11 +4,11 @@ import { Health } from "../ops/health.js";
 import { VIEWS } from "../ops/schema.js";
 import { snakeCase } from "../ops/spelling.js";
 import { roleOf } from "./access.js";
+import type { Endpoint } from "./endpoint.js";
 import { type Reason, STATUSES } from "./refusals.js";
-import type { Route } from "./route.js";
 import { STREAM_TYPE } from "./stream.js";
 
-const ANY_ROUTE: Reason[] = ["invalid_argument", "unauthorized", "forbidden", "unavailable"];
+const ANY_ENDPOINT: Reason[] = ["invalid_argument", "unauthorized", "forbidden", "unavailable"];
 const ANY_BODY: Reason[] = ["payload_too_large", "unsupported_media_type"];
 
 const uri = (name: string): string => `#/components/schemas/${name}`;
@@ -58,26 +58,30 @@ function refusals(reasons: Reason[]): object {
   );
 }
 
-function operation(route: Route): object {
-  const role = roleOf(route.path) as string;
-  const body = schemaOf(route.body);
-  const posted = route.method === "POST";
+function operation(endpoint: Endpoint): object {
+  const role = roleOf(endpoint.path) as string;
+  const body = schemaOf(endpoint.body);
+  const posted = endpoint.method === "POST";
   return {
-    operationId: route.id,
-    summary: route.summary,
+    operationId: endpoint.id,
+    summary: endpoint.summary,
     tags: [role],
     security: [{ [role]: [] }],
-    parameters: [...parameters("path", route.params), ...parameters("query", route.query)],
+    parameters: [...parameters("path", endpoint.params), ...parameters("query", endpoint.query)],
     requestBody: posted ? { required: body.required !== undefined, ...json(body) } : undefined,
     responses: {
-      200: reply(route.creates ? "The run that already had this id." : "Done.", route.reply, route.command && STREAM),
-      201: route.creates && reply("Started.", route.reply),
-      ...refusals([...ANY_ROUTE, ...(posted ? ANY_BODY : []), ...(route.refusals ?? [])]),
+      200: reply(
+        endpoint.creates ? "The run that already had this id." : "Done.",
+        endpoint.reply,
+        endpoint.command && STREAM,
+      ),
+      201: endpoint.creates && reply("Started.", endpoint.reply),
+      ...refusals([...ANY_ENDPOINT, ...(posted ? ANY_BODY : []), ...(endpoint.refusals ?? [])]),
     },
   };
 }
 
-/** The routes of `monitoring.ts`, which take no input. */
+/** The endpoints of `monitoring.ts`, which take no input. */
 const MONITORING = {
   "/api/health": {
     get: {
@@ -107,10 +111,10 @@ const MONITORING = {
   },
 };
 
-export function openApiDocument(routes: Route[]): object {
+export function openApiDocument(endpoints: Endpoint[]): object {
   const paths: Record<string, object> = {};
-  for (const route of routes) {
-    paths[route.path] = { ...paths[route.path], [route.method.toLowerCase()]: operation(route) };
+  for (const endpoint of endpoints) {
+    paths[endpoint.path] = { ...paths[endpoint.path], [endpoint.method.toLowerCase()]: operation(endpoint) };
   }
   // As input, an object may have further fields, which leaves room for later versions to add some.
   const views = z.toJSONSchema(VIEWS, { uri, io: "input", unrepresentable: "any", override: onTheWire });

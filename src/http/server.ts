@@ -6,18 +6,18 @@ import { invalid, quote } from "../core/names.js";
 import { toWire } from "../ops/spelling.js";
 import { guardFor } from "./access.js";
 import { Calls } from "./calls.js";
-import { COMMAND_ROUTES } from "./command-routes.js";
+import { COMMAND_ENDPOINTS } from "./command-endpoints.js";
+import type { Endpoint } from "./endpoint.js";
 import { parseJson } from "./json.js";
 import { listen, listenHost } from "./listen.js";
 import { addMonitoring } from "./monitoring.js";
 import { openApiDocument } from "./openapi.js";
 import { BODY_BYTES, deny, denyOnSocket, explainError } from "./refusals.js";
-import type { Route } from "./route.js";
-import { START_ROUTES } from "./start-routes.js";
+import { START_ENDPOINTS } from "./start-endpoints.js";
 import { NAMESPACE_HEADER } from "./stream.js";
-import { WORKER_ROUTES } from "./worker-routes.js";
+import { WORKER_ENDPOINTS } from "./worker-endpoints.js";
 
-export const ROUTES = [...START_ROUTES, ...COMMAND_ROUTES, ...WORKER_ROUTES];
+export const ENDPOINTS = [...START_ENDPOINTS, ...COMMAND_ENDPOINTS, ...WORKER_ENDPOINTS];
 
 export interface Server {
   url: string;
@@ -62,9 +62,9 @@ export async function startServer(app: App, options: { host?: string; port?: num
 
   const calls = new Calls(app.router.context.host.log);
   fastify.addHook("preClose", async () => calls.stop());
-  for (const route of ROUTES) addRoute(fastify, app, calls, route);
+  for (const endpoint of ENDPOINTS) addEndpoint(fastify, app, calls, endpoint);
   let document: object | undefined;
-  fastify.get("/api/openapi.json", async () => (document ??= openApiDocument(ROUTES)));
+  fastify.get("/api/openapi.json", async () => (document ??= openApiDocument(ENDPOINTS)));
   addMonitoring(fastify, app);
   addConsole(fastify);
 
@@ -73,16 +73,16 @@ export async function startServer(app: App, options: { host?: string; port?: num
   return { url, close: () => close(fastify) };
 }
 
-function addRoute(fastify: FastifyInstance, app: App, calls: Calls, route: Route): void {
+function addEndpoint(fastify: FastifyInstance, app: App, calls: Calls, endpoint: Endpoint): void {
   fastify.route({
-    method: route.method,
-    url: route.path.replace(/\{(\w+)\}/g, ":$1"),
+    method: endpoint.method,
+    url: endpoint.path.replace(/\{(\w+)\}/g, ":$1"),
     async handler(request, reply) {
       checkEncoding(request.url);
       checkNamespace(app, request);
-      const perform = route.accept(request);
+      const perform = endpoint.accept(request);
       const exchange = { app, ops: app.ops.from(`http ${request.ip}`), calls, created: () => void reply.code(201) };
-      if (route.command) return calls.answer(reply, (caller) => perform({ ...exchange, caller }));
+      if (endpoint.command) return calls.answer(reply, (caller) => perform({ ...exchange, caller }));
       const answer = await perform(exchange);
       return isRefusal(answer) ? deny(reply, [answer.refused, answer.message]) : toWire(answer);
     },

@@ -1,9 +1,9 @@
-// Starts for programs, which name the kind and get their answer at once. The command `start` has a route of its own.
+// Starts for programs, which name the kind and get their answer at once. The command `start` has an endpoint of its own.
 import { z } from "zod";
 import { type NamedStartOptions, startRequest } from "../app/requests.js";
 import { family, id, name, payload } from "../ops/fields.js";
 import { RunView } from "../ops/views.js";
-import { type Exchange, optional, type Route, route } from "./route.js";
+import { type Endpoint, type Exchange, endpoint, optional } from "./endpoint.js";
 
 const duration = z.string().describe("Such as 500ms, 30s, 5m, 2h or 7d.");
 const startFields = {
@@ -28,8 +28,8 @@ async function start(
   return app.ops.describe(started.run);
 }
 
-export const START_ROUTES: Route[] = [
-  route(
+export const START_ENDPOINTS: Endpoint[] = [
+  endpoint(
     "POST /api/workflows",
     {
       id: "startWorkflow",
@@ -40,7 +40,7 @@ export const START_ROUTES: Route[] = [
     },
     (fields, exchange) => start(exchange, fields.workflow_type, fields),
   ),
-  route(
+  endpoint(
     "POST /api/activities",
     {
       id: "startActivity",

@@ -10,7 +10,7 @@ export interface StreamLine {
   call?: string;
   progress?: number;
   remarks?: string[];
-  /** Last: what the route answers, or why it does not. */
+  /** Last: what the endpoint answers, or why it does not. */
   answer?: unknown;
   error?: { reason: string; message: string };
 }

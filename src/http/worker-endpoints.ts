@@ -10,8 +10,8 @@ import type { Owner, Report } from "../core/tasks.js";
 import { id, name, payload, ruled } from "../ops/fields.js";
 import { count, text, view } from "../ops/schema.js";
 import type { Assignment } from "../router/registry.js";
+import { type Endpoint, endpoint, optional } from "./endpoint.js";
 import type { Reason } from "./refusals.js";
-import { optional, type Route, route } from "./route.js";
 
 /** Passed on from a worker's environment, where an empty value means unset. */
 const ownFamily = ruled((value) => value.trim() && checkFamily("name", value), 0);
@@ -73,8 +73,8 @@ async function settle(app: App, fields: OnLease, report: Report): Promise<object
   );
 }
 
-export const WORKER_ROUTES: Route[] = [
-  route(
+export const WORKER_ENDPOINTS: Endpoint[] = [
+  endpoint(
     "POST /api/worker/register",
     {
       id: "registerWorker",
@@ -95,7 +95,7 @@ export const WORKER_ROUTES: Route[] = [
       return assignmentView(app, await app.router.registry.register({ ...worker, kinds: ["activity"] }));
     },
   ),
-  route(
+  endpoint(
     "POST /api/worker/heartbeat",
     {
       id: "heartbeatWorker",
@@ -106,7 +106,7 @@ export const WORKER_ROUTES: Route[] = [
     },
     async ({ worker_id }, { app }) => assignmentView(app, await app.router.registry.heartbeat(worker_id)),
   ),
-  route(
+  endpoint(
     "DELETE /api/worker/registrations/{id}",
     {
       id: "deregisterWorker",
@@ -116,7 +116,7 @@ export const WORKER_ROUTES: Route[] = [
     },
     async ({ id }, { app }) => ({ released: await app.router.tasks.deregister(id) }),
   ),
-  route(
+  endpoint(
     "POST /api/worker/tasks/{id}/claim",
     {
       id: "claimTask",
@@ -152,7 +152,7 @@ export const WORKER_ROUTES: Route[] = [
       };
     },
   ),
-  route(
+  endpoint(
     "POST /api/worker/tasks/{id}/heartbeat",
     {
       id: "renewTask",
@@ -163,12 +163,12 @@ export const WORKER_ROUTES: Route[] = [
     },
     async (fields, { app }) => refuseWorkflowTask(fields.id) ?? app.router.tasks.renew(ownerOf(fields)),
   ),
-  route(
+  endpoint(
     "POST /api/worker/tasks/{id}/complete",
     { id: "completeTask", summary: "Report a result.", ...onLease, body: { ...owner, result: payload } },
     (fields, { app }) => settle(app, fields, { type: "complete", result: encodePayload("result", fields.result) }),
   ),
-  route(
+  endpoint(
     "POST /api/worker/tasks/{id}/fail",
     {
       id: "failTask",
@@ -186,7 +186,7 @@ export const WORKER_ROUTES: Route[] = [
     ({ error, ...fields }, { app }) =>
       settle(app, fields, { type: "fail", error: toFailure(error), final: error.non_retryable ?? false }),
   ),
-  route(
+  endpoint(
     "POST /api/worker/tasks/{id}/release",
     {
       id: "releaseTask",

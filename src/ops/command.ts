@@ -1,4 +1,4 @@
-// What a command is. Its method of `app.ops`, its route, its flags and its audit entry are all made from one declaration.
+// What a command is. Its method of `app.ops`, its endpoint, its flags and its audit entry are all made from one declaration.
 import type { z } from "zod";
 import type { ErrorCode } from "../core/errors.js";
 import type { Router } from "../router/router.js";
@@ -32,7 +32,7 @@ export interface Call extends Caller {
 
 export type Shape = Record<string, z.ZodType>;
 export type Checked<S extends Shape> = z.output<z.ZodObject<S>>;
-export type RouteLine = `${"GET" | "POST" | "DELETE"} /api/${string}`;
+export type EndpointLine = `${"GET" | "POST" | "DELETE"} /api/${string}`;
 
 export interface Command<
   S extends Shape = Shape,
@@ -48,7 +48,7 @@ export interface Command<
   /** Made by `view`. It gives the answer's type and its OpenAPI schema, and is not applied to the answer. */
   output: z.ZodType<Answer>;
   /** The line, whose parameters stand for the first `args`, and the OpenAPI operation id. None if it takes a module. */
-  route?: [line: RouteLine, id: string];
+  endpoint?: [line: EndpointLine, id: string];
   /** Beyond those that any command can give. */
   refusals?: ErrorCode[];
   /** The fields that its audit entry records. Without this, or on a dry run, there is no entry. */

@@ -31,9 +31,13 @@ export function flagName(field: string): string {
   return FLAGS[field] ?? snakeCase(field).replaceAll("_", "-");
 }
 
-/** A command's route, with the name of the path parameter for each field that travels as one. */
-export function routeOf({ route, args = [] }: Command): { method: string; path: string; inPath: Map<string, string> } {
-  const [method = "", path = ""] = route?.[0].split(" ") ?? [];
+/** A command's endpoint, with the name of the path parameter for each field that travels as one. */
+export function endpointOf({ endpoint, args = [] }: Command): {
+  method: string;
+  path: string;
+  inPath: Map<string, string>;
+} {
+  const [method = "", path = ""] = endpoint?.[0].split(" ") ?? [];
   const parameters = path.match(/(?<=\{)\w+/g) ?? [];
   return { method, path, inPath: new Map(parameters.map((parameter, at) => [args[at] as string, parameter])) };
 }

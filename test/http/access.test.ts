@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { guardFor } from "../../src/http/access.js";
 import { listenHost } from "../../src/http/listen.js";
-import { ROUTES, startServer } from "../../src/http/server.js";
+import { ENDPOINTS, startServer } from "../../src/http/server.js";
 import { testBed } from "../support/app.js";
 import { refusal, send, serve, TOKENS } from "./support.js";
 
@@ -9,7 +9,7 @@ const bed = testBed({}, afterAll);
 const guarded = await serve(bed, await bed.connect(TOKENS));
 const open = await serve(bed, await bed.connect());
 
-const LINES = [...ROUTES.map(({ method, path }) => `${method} ${path.replace(/\{\w+\}/g, "x")}`), "GET /api/health"];
+const LINES = [...ENDPOINTS.map(({ method, path }) => `${method} ${path.replace(/\{\w+\}/g, "x")}`), "GET /api/health"];
 const START = { workflow_type: "w", task_queue: "q" };
 const bearer = (token: string) => ({ authorization: `Bearer ${token}` });
 

@@ -6,7 +6,7 @@ import { z } from "zod";
 import { App } from "../../src/app/app.js";
 import { readSettings } from "../../src/app/settings.js";
 import { MemoryExchange } from "../../src/broker/memory/index.js";
-import { ROUTES } from "../../src/http/server.js";
+import { ENDPOINTS } from "../../src/http/server.js";
 import { systemHost } from "../../src/runtime/host.js";
 import { openMongoStore } from "../../src/store/mongo/index.js";
 import { dropNamespace, mongoUrl, randomNamespace } from "../support/namespace.js";
@@ -182,7 +182,7 @@ async function makeWorld(name: string, routeId: string) {
   };
 }
 
-test.for(ROUTES)("generated requests to $method $path get no 5xx", async (route) => {
+test.for(ENDPOINTS)("generated requests to $method $path get no 5xx", async (route) => {
   const world = await makeWorld(route.id, route.id);
   const part = (fields: z.ZodObject) => generate(z.toJSONSchema(fields, { io: "input" }), undefined, world);
   const junk = fc.oneof(fc.json(), fc.uint8Array().map(Buffer.from));
@@ -204,7 +204,7 @@ test.for(ROUTES)("generated requests to $method $path get no 5xx", async (route)
 
 test("the OpenAPI document has every route, with the rules that its requests are checked by", async () => {
   const document = await ok("GET /api/openapi.json");
-  for (const { method, path, id } of ROUTES) expect(document.paths[path][method.toLowerCase()].operationId).toBe(id);
+  for (const { method, path, id } of ENDPOINTS) expect(document.paths[path][method.toLowerCase()].operationId).toBe(id);
   const claim = document.paths["/api/worker/tasks/{id}/claim"].post;
   expect(claim).toMatchObject({ security: [{ worker: [] }], parameters: [{ name: "id", in: "path", required: true }] });
   expect(claim.requestBody.content["application/json"].schema).toMatchObject({

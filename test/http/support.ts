@@ -2,7 +2,7 @@ import { type IncomingHttpHeaders, request } from "node:http";
 import { expect } from "vitest";
 import { roleOf } from "../../src/http/access.js";
 import { STATUSES } from "../../src/http/refusals.js";
-import { ROUTES, startServer } from "../../src/http/server.js";
+import { ENDPOINTS, startServer } from "../../src/http/server.js";
 import type { App } from "../../src/index.js";
 import { fromWire } from "../../src/ops/spelling.js";
 
@@ -40,15 +40,15 @@ export function at(parts: TemplateStringsArray, ...names: string[]) {
   return String.raw(parts, ...names.map(encodeURIComponent));
 }
 
-export function routeOf(line: string) {
-  return ROUTES.find(({ method, path }) =>
+export function endpointOf(line: string) {
+  return ENDPOINTS.find(({ method, path }) =>
     new RegExp(`^${method} ${path.replace(/\{\w+\}/g, "[^/?]*")}(\\?|$)`).test(line),
   );
 }
 
 /** Holds an answer to what the OpenAPI document says of its route. */
 function expectDocumented(line: string, { status, body }: Answer) {
-  const route = routeOf(line);
+  const route = endpointOf(line);
   if (status < 300) {
     if (route) expect(route.reply.safeParse(fromWire(body)).error, line).toBeUndefined();
     return;

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { expect, onTestFinished, test } from "vitest";
 import { openApiDocument } from "../../src/http/openapi.js";
-import { ROUTES } from "../../src/http/server.js";
+import { ENDPOINTS } from "../../src/http/server.js";
 import { formsOf } from "../../src/ops/command.js";
 import { COMMANDS } from "../../src/ops/commands/index.js";
 import { createTestApp } from "../../src/testing/index.js";
@@ -24,7 +24,7 @@ test.for(FORMS)(
       message: expect.stringContaining('unknown field "customer"'),
     });
     expect((await ops.audit()).entries).toEqual([]);
-    expect(form.route === undefined, "only a module keeps it off HTTP").toBe("definitions" in form.input);
+    expect(form.endpoint === undefined, "only a module keeps it off HTTP").toBe("definitions" in form.input);
     if ("wait" in form.input) expect([form.input.timeout, form.progress]).not.toContain(undefined);
     expect(form.audit ?? []).not.toContain("input");
   },
@@ -56,14 +56,14 @@ test("a bulk retry leaves cancelled runs alone unless they are named", async () 
 });
 
 test("the OpenAPI document spells answers as the wire does", () => {
-  const document = JSON.parse(JSON.stringify(openApiDocument(ROUTES)));
+  const document = JSON.parse(JSON.stringify(openApiDocument(ENDPOINTS)));
   const { Run, Route, BuildChange } = document.components.schemas;
   expect(Run.properties.started_at).toEqual({ type: "string", format: "date-time" });
   expect(Run.required).toContain("workflow_id");
   expect(Route.properties).toHaveProperty("blocked_oldest_seconds");
   expect(BuildChange.properties.new_runs).toEqual({ $ref: "#/components/schemas/NewRuns" });
   expect(JSON.stringify(document.components.schemas)).not.toMatch(/"[a-z]+(At|Id|Runs|Tasks)"/);
-  expect(new Set(ROUTES.map(({ id }) => id)).size).toBe(ROUTES.length);
+  expect(new Set(ENDPOINTS.map(({ id }) => id)).size).toBe(ENDPOINTS.length);
 });
 
 test("the command line loads no driver and no server before a command needs them", () => {

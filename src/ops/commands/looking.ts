@@ -15,7 +15,7 @@ import { RunView, WorkerView } from "../views.js";
 
 export const status = command({
   summary: "Show every route with its coverage, and every worker; exits 1 while work is blocked",
-  route: ["GET /api/fleet", "readFleet"],
+  endpoint: ["GET /api/fleet", "readFleet"],
   input: {},
   output: FleetView,
   watch: true,
@@ -25,7 +25,7 @@ export const status = command({
 
 export const runs = command({
   summary: "List runs, one for each workflow id",
-  route: ["GET /api/workflows", "listRuns"],
+  endpoint: ["GET /api/workflows", "listRuns"],
   input: { ...runFilters, family: only.family, status: optional(z.enum(RUN_STATUSES), "only this status"), ...page },
   output: view("Runs", { runs: z.array(RunView), nextCursor, note }),
   async run(input, { router, inspector }) {
@@ -45,7 +45,7 @@ export const runs = command({
 
 export const workers = command({
   summary: "List workers",
-  route: ["GET /api/workers", "listWorkers"],
+  endpoint: ["GET /api/workers", "listWorkers"],
   input: {
     queue: only.queue,
     buildId: optional(name, "only this build"),
@@ -65,7 +65,7 @@ export const workers = command({
 
 export const builds = command({
   summary: "Show a task queue's builds, and where its new runs go",
-  route: ["GET /api/task-queues/{queue}/build-ids", "listBuilds"],
+  endpoint: ["GET /api/task-queues/{queue}/build-ids", "listBuilds"],
   args: ["queue"],
   input: { queue: name },
   output: BuildsView,
@@ -79,7 +79,7 @@ export const builds = command({
 
 export const explain = command({
   summary: "Say what a run waits for, and what would help",
-  route: ["GET /api/workflows/{id}", "explainRun"],
+  endpoint: ["GET /api/workflows/{id}", "explainRun"],
   args: ["workflowId"],
   input: { workflowId },
   output: RunView,
@@ -89,7 +89,7 @@ export const explain = command({
 
 export const history = command({
   summary: "Show a run's events, and the build behind each: all of them, unless a page is asked for",
-  route: ["GET /api/workflows/{id}/history", "readHistory"],
+  endpoint: ["GET /api/workflows/{id}/history", "readHistory"],
   args: ["workflowId"],
   input: { workflowId, runId: optional(name, "an earlier run of this id"), ...page },
   output: HistoryView,
@@ -99,7 +99,7 @@ export const history = command({
 
 export const audit = command({
   summary: "List what operators have done",
-  route: ["GET /api/audit", "readAudit"],
+  endpoint: ["GET /api/audit", "readAudit"],
   input: { action: optional(name, "only this command"), ...page },
   output: view("Audit", { entries: z.array(AuditView), nextCursor, note }),
   async run(input, { router, actions }) {

@@ -20,7 +20,7 @@ const definitions = z
 export const drain = command({
   ...onBuild,
   summary: "Give a build no further task, and say which runs that leaves without a worker",
-  route: ["POST /api/task-queues/{queue}/build-ids/drain", "drainBuild"],
+  endpoint: ["POST /api/task-queues/{queue}/build-ids/drain", "drainBuild"],
   input: { ...build, ...waiting("it holds no lease") },
   refusals: ["unknown_queue", "unknown_build"],
   audit: ["queue", "buildId", "wait"],
@@ -32,7 +32,7 @@ export const drain = command({
       { queue, buildId },
       (record, _, now) => queues.drain(record, buildId, now),
       async () => {
-        await call.router.registry.fence(queue, buildId);
+        await call.router.registry.replaceEpochs(queue, buildId);
         if (wait) await waitForLeases(call, { queue, buildId });
       },
     ),
@@ -41,7 +41,7 @@ export const drain = command({
 export const resume = command({
   ...onBuild,
   summary: "Let a drained build take tasks again",
-  route: ["POST /api/task-queues/{queue}/build-ids/resume", "resumeBuild"],
+  endpoint: ["POST /api/task-queues/{queue}/build-ids/resume", "resumeBuild"],
   input: build,
   refusals: ["unknown_queue", "unknown_build"],
   audit: ["queue", "buildId"],
@@ -51,7 +51,7 @@ export const resume = command({
 export const promote = command({
   ...onBuild,
   summary: "Send new runs to a build's family",
-  route: ["POST /api/task-queues/{queue}/build-ids/promote", "promoteBuild"],
+  endpoint: ["POST /api/task-queues/{queue}/build-ids/promote", "promoteBuild"],
   input: { ...build, percent: optional(z.number(), "only this share of them; 0 ends a ramp") },
   refusals: ["unknown_queue", "unknown_build", "no_active_worker"],
   audit: ["queue", "buildId", "percent"],
@@ -96,7 +96,7 @@ export const move = command({
 
 export const retirement = command({
   summary: "Say what still needs a family; exits 1 while anything does",
-  route: ["GET /api/families/{family}/retirement", "readRetirement"],
+  endpoint: ["GET /api/families/{family}/retirement", "readRetirement"],
   args: ["family"],
   input: { family },
   output: Retirement,
@@ -107,7 +107,7 @@ export const retirement = command({
 
 export const retire = command({
   summary: "Remove a family's queues; exits 1, naming the blockers, while it is needed",
-  route: ["POST /api/families/{family}/retire", "retireFamily"],
+  endpoint: ["POST /api/families/{family}/retire", "retireFamily"],
   args: ["family"],
   input: { family, ...waiting("nothing needs it"), dryRun },
   output: Retired,

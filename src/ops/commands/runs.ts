@@ -14,7 +14,7 @@ import { RunView } from "../views.js";
 
 export const signal = command({
   summary: "Send a signal to a run",
-  route: ["POST /api/workflows/{id}/signal/{name}", "signalRun"],
+  endpoint: ["POST /api/workflows/{id}/signal/{name}", "signalRun"],
   args: ["workflowId", "name"],
   input: {
     workflowId,
@@ -53,14 +53,14 @@ export const cancel = [
   command({
     ...onOne,
     summary: "Ask a run to stop, so that its compensation runs",
-    route: ["POST /api/workflows/{id}/cancel", "cancelRun"],
+    endpoint: ["POST /api/workflows/{id}/cancel", "cancelRun"],
     refusals: ["run_not_found", "run_closed"],
     run: async ({ workflowId }, call) => describeChange(call, await call.router.runs.end("cancel", workflowId)),
   }),
   command({
     ...onMany,
     summary: "Ask the selected runs to stop",
-    route: ["POST /api/workflows/cancel", "cancelRuns"],
+    endpoint: ["POST /api/workflows/cancel", "cancelRuns"],
     output: view("Cancelled", { cancelled: count, ...BulkResult.shape }),
     refusals: ["unknown_queue", "unknown_family"],
     async run(input, call) {
@@ -74,14 +74,14 @@ export const terminate = [
   command({
     ...onOne,
     summary: "Close a run and its children at once; needs no worker",
-    route: ["POST /api/workflows/{id}/terminate", "terminateRun"],
+    endpoint: ["POST /api/workflows/{id}/terminate", "terminateRun"],
     refusals: ["run_not_found", "run_closed"],
     run: async ({ workflowId }, call) => describeChange(call, await call.router.runs.end("terminate", workflowId)),
   }),
   command({
     ...onMany,
     summary: "Close the selected runs and their children at once",
-    route: ["POST /api/workflows/terminate", "terminateRuns"],
+    endpoint: ["POST /api/workflows/terminate", "terminateRuns"],
     output: view("Terminated", { terminated: count, ...BulkResult.shape }),
     refusals: ["unknown_queue", "unknown_family"],
     async run(input, call) {
@@ -97,7 +97,7 @@ export const retry = [
   command({
     ...onOne,
     summary: "Start a closed, unsuccessful run afresh",
-    route: ["POST /api/workflows/{id}/retry", "retryRun"],
+    endpoint: ["POST /api/workflows/{id}/retry", "retryRun"],
     input: { workflowId, family: inFamily },
     refusals: ["run_not_found", "run_not_retryable"],
     audit: ["workflowId", "family"],
@@ -106,7 +106,7 @@ export const retry = [
   command({
     ...onMany,
     summary: "Start the selected runs afresh",
-    route: ["POST /api/workflows/retry", "retryRuns"],
+    endpoint: ["POST /api/workflows/retry", "retryRuns"],
     input: {
       ...onMany.input,
       family: inFamily,

@@ -17,7 +17,7 @@ const LOOK_EVERY_MS = 1000;
 
 export const start = command({
   summary: "Start a workflow, or a single activity, by its name",
-  route: ["POST /api/runs", "startRun"],
+  endpoint: ["POST /api/runs", "startRun"],
   args: ["type"],
   input: {
     type: name,

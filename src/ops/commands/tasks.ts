@@ -27,7 +27,7 @@ function taskFilter({ queue, family, buildId, type, kind, taskId, state }: Check
 
 export const tasks = command({
   summary: "List open tasks",
-  route: ["GET /api/tasks", "listTasks"],
+  endpoint: ["GET /api/tasks", "listTasks"],
   input: { ...filters, ...page },
   output: view("Tasks", { tasks: z.array(TaskView), nextCursor, note }),
   async run(input, { router }) {
@@ -45,7 +45,7 @@ export const tasks = command({
 
 export const requeue = command({
   summary: "Offer tasks to their own family again, with their lost leases forgotten; a lease is revoked",
-  route: ["POST /api/tasks/requeue", "requeueTasks"],
+  endpoint: ["POST /api/tasks/requeue", "requeueTasks"],
   input: { ...filters, state, limit: optional(z.int().min(1), "at most this many"), dryRun },
   output: view("Requeued", { requeued: count, ...BulkResult.shape }),
   refusals: ["unknown_queue", "unknown_family", "unknown_build"],
@@ -59,7 +59,7 @@ export const requeue = command({
 
 export const fail = command({
   summary: "Give up on an activity: its workflow gets the message as an error",
-  route: ["POST /api/tasks/{id}/fail", "giveUpTask"],
+  endpoint: ["POST /api/tasks/{id}/fail", "giveUpTask"],
   args: ["taskId"],
   input: { taskId: name, message: z.string().regex(/\S/, "Say why.").describe("the error's message") },
   output: RunView,
