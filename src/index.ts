@@ -1,7 +1,6 @@
 export type { App, WorkerOptions } from "./app/app.js";
 export { connect } from "./app/connect.js";
 export type { RunHandle, SignalOptions } from "./app/handle.js";
-export type { NamedStartOptions, StartOptions } from "./app/requests.js";
 export type { ConnectOptions } from "./app/settings.js";
 export type { Diagnosis } from "./core/diagnosis.js";
 export type { Duration } from "./core/duration.js";
@@ -23,6 +22,7 @@ export type { Ops, RequeueOptions, Selection } from "./ops/ops.js";
 export type { CheckResult, MoveResult } from "./ops/replay.js";
 export type { Retirement } from "./ops/retire.js";
 export type { BuildChange } from "./ops/rollout.js";
+export type { NamedStartOptions, StartOptions } from "./ops/start-request.js";
 export type { EventView, RunView, TaskView, WorkerView } from "./ops/views.js";
 export type { Logger } from "./runtime/host.js";
 export type { Worker } from "./worker/worker.js";

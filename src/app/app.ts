@@ -4,13 +4,13 @@ import { type IdentityOptions, resolveIdentity } from "../core/families.js";
 import { FORMAT, type Formatted } from "../core/format.js";
 import { checkId, checkName, invalid, quote } from "../core/names.js";
 import { Ops } from "../ops/ops.js";
+import { type NamedStartOptions, type StartOptions, startRequest } from "../ops/start-request.js";
 import type { Context } from "../router/context.js";
 import { Router } from "../router/router.js";
 import { briefly } from "../runtime/persist.js";
 import { Worker } from "../worker/worker.js";
 import type { ActivityDefinition, Definitions, WorkflowDefinition } from "../workflow/definitions.js";
 import { RunHandle } from "./handle.js";
-import { type NamedStartOptions, type StartOptions, startRequest } from "./requests.js";
 import type { Settings } from "./settings.js";
 
 export interface WorkerOptions extends Definitions, IdentityOptions {

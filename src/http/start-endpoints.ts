@@ -1,7 +1,7 @@
 // Starts for programs, which name the kind and get their answer at once. The command `start` has an endpoint of its own.
 import { z } from "zod";
-import { type NamedStartOptions, startRequest } from "../app/requests.js";
 import { family, id, name, payload } from "../ops/fields.js";
+import { type NamedStartOptions, startRequest } from "../ops/start-request.js";
 import { RunView } from "../ops/views.js";
 import { type Endpoint, type Exchange, endpoint, optional } from "./endpoint.js";
 

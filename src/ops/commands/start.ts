@@ -2,8 +2,6 @@ import { z } from "zod";
 import { hasCode } from "../../core/errors.js";
 import { KINDS, type Kind, type Run } from "../../core/model.js";
 import { quote } from "../../core/names.js";
-import { encodePayload } from "../../core/payload.js";
-import { activityPolicy } from "../../core/retry.js";
 import { runNotFound } from "../../core/runs.js";
 import { sleep } from "../../runtime/host.js";
 import { briefly } from "../../runtime/persist.js";
@@ -11,6 +9,7 @@ import { awaitArrival } from "../arrival.js";
 import { type Call, command } from "../command.js";
 import { family, id, name, optional, payload, waiting } from "../fields.js";
 import { listNames } from "../mistyped.js";
+import { startRequest } from "../start-request.js";
 import { diagnosisLines, RunView } from "../views.js";
 
 const LOOK_EVERY_MS = 1000;
@@ -36,10 +35,9 @@ export const start = command({
   async run({ type, queue, input, id, reuse, family, current, activity, wait }, call) {
     const { router, inspector, tell } = call;
     const { host } = router.context;
-    const spec = { type, queue, workflowId: id, reuse, family, starter: current, input: encodePayload("input", input) };
     if (!family && !current) await awaitArrival(call, queue);
     const kind = activity ? "activity" : await kindOf(call, queue, type);
-    const request = { ...spec, kind, policy: kind === "activity" ? activityPolicy() : undefined };
+    const request = startRequest(type, input, { kind, queue, id, reuse, family }, current);
     const runId = host.id();
     const { run, created } = await briefly(host, () => router.runs.start(request, runId));
     if (!created) tell?.(`A run with the id ${quote(run.workflowId)} exists, so none was started.`);
