@@ -1,4 +1,7 @@
-import { inspect } from "node:util";
+import { types } from "node:util";
+import { causesOf, type Failure, failureOf, membersOf, read, withOrigin } from "./failure.js";
+
+export type { Failure };
 
 /** Why a worker's call on a task was turned down. */
 export type RefusalCode =
@@ -17,6 +20,7 @@ export type ErrorCode =
   | "payload_too_large"
   | "payload_not_json"
   | "limit_exceeded"
+  | "id_in_use"
   | "run_not_found"
   | "run_closed"
   | "run_not_retryable"
@@ -46,41 +50,48 @@ export class KinrouteError extends Error {
     this.name = new.target.name;
     this.code = code;
   }
+
+  /** A user's module may have loaded another copy of this package, whose errors count as ours. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: it is the class on the right of `instanceof`
+    return isInstance(this, value);
+  }
 }
 
-/** What is stored of a thrown error. */
-export interface Failure {
-  name: string;
-  message: string;
-}
-
-/** Thrown into a workflow when an activity is out of attempts. The message is that of the last attempt. */
+/** Thrown into a workflow when an activity is out of attempts. Its message and cause are those of the last attempt. */
 export class ActivityError extends KinrouteError {
   readonly activity: string;
   readonly failure: Failure;
 
-  constructor(activity: string, failure: Failure) {
-    super("activity_failed", failure.message);
+  constructor(activity: string, failure: Failure, step?: number) {
+    super("activity_failed", failure.message, { cause: toError(failure) });
     this.activity = activity;
-    this.failure = failure;
+    this.failure = structuredClone(failure);
+    withOrigin(this, { activity, step });
   }
 }
 
-/** Thrown by `result()`, and into a parent, when a run failed or was terminated. */
+/** Thrown by `result()`, and into a parent, when a run failed or was terminated. `step` is the parent's. */
 export class RunError extends KinrouteError {
   readonly workflowId: string;
   readonly failure: Failure;
 
-  constructor(code: "run_failed" | "terminated", workflowId: string, failure: Failure) {
-    super(code, failure.message);
+  constructor(code: "run_failed" | "terminated", workflowId: string, failure: Failure, step?: number) {
+    super(code, failure.message, { cause: toError(failure) });
     this.workflowId = workflowId;
-    this.failure = failure;
+    this.failure = structuredClone(failure);
+    withOrigin(this, { activity: failure.activity, step });
   }
 }
 
+/** Its cause, if any, is the failure that the run was handling when it was cancelled. */
 export class CancelledError extends KinrouteError {
-  constructor(message = "The run was cancelled.") {
-    super("cancelled", message);
+  /** What a cancelled run ended with. */
+  declare readonly failure?: Failure;
+
+  constructor(message = "The run was cancelled.", options?: ErrorOptions & { failure?: Failure }) {
+    super("cancelled", message, options);
+    if (options?.failure) this.failure = structuredClone(options.failure);
   }
 }
 
@@ -89,6 +100,25 @@ export class NonRetryableError extends KinrouteError {
   constructor(message: string, options?: ErrorOptions) {
     super("non_retryable", message, options);
   }
+}
+
+const BRANDS = new Map<object, symbol>();
+for (const [name, type] of Object.entries({
+  KinrouteError,
+  ActivityError,
+  RunError,
+  CancelledError,
+  NonRetryableError,
+})) {
+  const brand = Symbol.for(`kinroute.${name}`);
+  BRANDS.set(type, brand);
+  Object.defineProperty(type.prototype, brand, { value: true });
+}
+
+/** A user's subclass has no brand of its own, and is tested as any class is. */
+function isInstance(type: object, value: unknown): boolean {
+  const brand = BRANDS.get(type);
+  return brand ? read(value, brand) === true : Function.prototype[Symbol.hasInstance].call(type, value);
 }
 
 /** A lost claim or a replaced owner is an ordinary outcome, so it is a value. */
@@ -105,23 +135,57 @@ export function isRefusal(value: unknown): value is Refusal {
   return typeof value === "object" && value !== null && "refused" in value;
 }
 
-/** Reads `code` rather than the class: a user's module may have loaded another copy of this package. */
 export function hasCode(error: unknown, ...codes: ErrorCode[]): boolean {
-  return error instanceof Error && codes.includes((error as KinrouteError).code);
+  return codes.includes(read(error, "code") as ErrorCode) && types.isNativeError(error);
+}
+
+/** Wrapping an error keeps its meaning. */
+function comesFrom(error: unknown, ...codes: ErrorCode[]): boolean {
+  return causesOf(error).some((link) => {
+    // Each member of an aggregate has to agree: one that is worth another attempt makes the whole so.
+    const members = membersOf(link);
+    return hasCode(link, ...codes) || (members.length > 0 && members.every(leadsThere));
+  });
+
+  function leadsThere(member: unknown): boolean {
+    return causesOf(member).some((link) => hasCode(link, ...codes));
+  }
+}
+
+export function isCancellation(error: unknown): boolean {
+  return comesFrom(error, "cancelled");
 }
 
 /** Whether another attempt is pointless. */
 export function isFinal(error: unknown): boolean {
-  return hasCode(error, "non_retryable", "payload_not_json", "payload_too_large");
+  return comesFrom(error, "non_retryable", "payload_not_json", "payload_too_large");
 }
 
-const FAILURE_CHARS = 4096;
+/** Whether the error is a defect of the code that threw it. One that was wrapped, or came from a step, is not. */
+export function isBug(error: unknown): boolean {
+  const kinds = [TypeError, ReferenceError, RangeError, SyntaxError];
+  return types.isNativeError(error) && kinds.some((kind) => error instanceof kind);
+}
 
+/** What is stored of any thrown value. It never throws. */
 export function toFailure(thrown: unknown): Failure {
-  const { name = "Error", message: own, errors } = Object(thrown) as Partial<AggregateError>;
-  // Node's error for a refused connection to a name with two addresses has no message of its own.
-  const message = own === "" ? (errors?.[0]?.message ?? name) : own;
-  const clip = (value: unknown): string =>
-    (typeof value === "string" ? value : inspect(value)).slice(0, FAILURE_CHARS).toWellFormed();
-  return { name: clip(name), message: clip(message ?? thrown) };
+  const failure = failureOf(thrown);
+  return isFinal(thrown) ? { ...failure, nonRetryable: true } : failure;
+}
+
+/** A stored failure as an error again, with its chain of causes. */
+export function toError(failure: Failure): Error {
+  const { name, message, stack = `${name}: ${message}`, activity, step } = failure;
+  const error = Object.assign(blankError(failure), { name, message, stack });
+  return withOrigin(error, { activity, step });
+}
+
+function blankError({ name, message, cause, activity, nonRetryable }: Failure): Error {
+  if (name === "ActivityError" && activity !== undefined && cause) {
+    return new ActivityError(activity, nonRetryable ? { ...cause, nonRetryable } : cause);
+  }
+  const options = cause && { cause: toError(cause) };
+  if (name === "CancelledError") return new CancelledError(message, options);
+  if (nonRetryable || name === "NonRetryableError") return new NonRetryableError(message, options);
+  return new Error(message, options);
 }

@@ -7,7 +7,7 @@ const EVENT_OVERHEAD_BYTES = 200;
 
 export function eventBytes(event: object): number {
   const { input, result, error } = event as Pick<Run, "input" | "result" | "error">;
-  return EVENT_OVERHEAD_BYTES + Buffer.byteLength(input ?? result ?? error?.message ?? "");
+  return EVENT_OVERHEAD_BYTES + Buffer.byteLength(input ?? result ?? JSON.stringify(error) ?? "");
 }
 
 function startEvent(run: Run): HistoryEvent {

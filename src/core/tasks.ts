@@ -126,7 +126,8 @@ export function settle(draft: Draft, task: Task, owner: Owner, report: Report): 
     const delayMs = report.final ? undefined : retryDelayMs(task.policy, task.attempt);
     const problem = { code: "attempt_failed", message: report.error.message } as const;
     const ended = report.timedOut ? lease : { ...lease, endedBy: report.type };
-    if (delayMs === undefined) return finishActivity(draft, task, { error: report.error, ...stamp });
+    const error: Failure = report.final ? { ...report.error, nonRetryable: true } : report.error;
+    if (delayMs === undefined) return finishActivity(draft, task, { error, ...stamp });
     offer(draft, task, { lease: ended, attempt: task.attempt + 1, releases: 0, problem }, delayMs);
   } else if (report.type === "complete") {
     return finishActivity(draft, task, { result: report.result, ...stamp });

@@ -24,7 +24,15 @@ export function date(at: number | undefined): Date | null {
 }
 
 const kind = z.enum(KINDS);
-const failure: z.ZodType<Failure> = z.object({ name: text, message: text });
+/** Parsing a stored failure leaves out what only the rules need. */
+const failure: z.ZodType<Omit<Failure, "nonRetryable">> = view("Failure", {
+  name: text,
+  message: text,
+  stack: text.optional(),
+  cause: z.lazy(() => failure).optional(),
+  activity: text.optional(),
+  step: count.optional(),
+});
 const diagnosis: z.ZodType<Diagnosis> = z.object({
   code: z.string<Diagnosis["code"]>(),
   message: text,
@@ -71,7 +79,7 @@ export function runView(run: Run, diagnosis: Diagnosis): RunView {
     compatibilityStatus: diagnosis.code === "no_compatible_worker" ? diagnosis.code : "compatible",
     diagnosis,
     result: decodePayload(run.result) ?? null,
-    error: run.error ?? null,
+    error: run.error ? failure.parse(run.error) : null,
     origin: start.origin,
     attempt: start.attempt,
     previousRunId: start.previousRunId ?? null,

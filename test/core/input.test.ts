@@ -104,7 +104,8 @@ describe("payloads", () => {
   });
 
   test("whatever is thrown becomes a short failure", () => {
-    expect(toFailure(new TypeError("no"))).toEqual({ name: "TypeError", message: "no" });
+    const stack = expect.stringContaining("input.test.ts");
+    expect(toFailure(new TypeError("no"))).toEqual({ name: "TypeError", message: "no", stack });
     expect(toFailure(new AggregateError([new Error("connect ECONNREFUSED")])).message).toBe("connect ECONNREFUSED");
     const thrown = ["text", null, { status: 500 }];
     expect(thrown.map((value) => toFailure(value).message)).toEqual(["text", "null", "{ status: 500 }"]);

@@ -26,7 +26,7 @@ export const activity: StepKind<ActivityScheduled, ActivityOutcome> = {
     addTask(draft, state, { id: state.taskId(step), kind: "activity", type: name, queue, input, policy });
   },
   result({ name }, outcome) {
-    if (outcome.type === "activity_failed") throw new ActivityError(name, outcome.error);
+    if (outcome.type === "activity_failed") throw new ActivityError(name, outcome.error, outcome.step);
     return decodePayload(outcome.result);
   },
   identity: ({ name, queue }) => ({ name, queue }),
