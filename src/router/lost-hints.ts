@@ -1,7 +1,8 @@
 import { LRUCache } from "lru-cache";
+import type { Hint } from "../broker/broker.js";
 import { activeWorkers } from "../core/coverage.js";
 import { canRead } from "../core/format.js";
-import { type Lane, routeKey } from "../core/model.js";
+import { type Kind, type Lane, routeKey, type Task } from "../core/model.js";
 import { isSuspect, resend } from "../core/tasks.js";
 import type { Context } from "./context.js";
 import type { Dispatcher } from "./dispatcher.js";
@@ -10,6 +11,7 @@ import type { TaskCalls } from "./tasks.js";
 import { Turns, turnKey } from "./turns.js";
 
 const HINTS_PER_PASS = 1000;
+const MOST_COPIES = 32;
 /** Longer than a hint takes to be published, or stays in the buffer of a full worker. */
 const HINT_GRACE_MS = 2000;
 /** Busy workers hold hints for as long as their claims take. Sending those again would collide with the claims. */
@@ -45,10 +47,10 @@ export class LostHints {
     const mend = async (lane: Lane): Promise<void> => {
       const depth = await broker.depth(lane);
       if (depth === undefined || !listed.has(routeKey(lane))) await this.dispatcher.open(lane);
-      const busy = activeWorkers(fleet, lane, [lane.kind]).some(
-        ({ lastClaimAt = -Infinity }) => lastClaimAt > fleet.now - BUSY_GRACE_MS / 2,
-      );
-      await this.resendBefore(lane, this.lostBefore(lane, depth, busy ? BUSY_GRACE_MS : HINT_GRACE_MS));
+      const able = activeWorkers(fleet, lane, [lane.kind]);
+      const busy = able.some(({ lastClaimAt = -Infinity }) => lastClaimAt > fleet.now - BUSY_GRACE_MS / 2);
+      const resent = await this.resendBefore(lane, this.lostBefore(lane, depth, busy ? BUSY_GRACE_MS : HINT_GRACE_MS));
+      this.outnumber(resent, activeWorkers(fleet, { ...lane, format: 1 }, [lane.kind]).length - able.length);
     };
     // A queue that fails must not keep the lanes after it from their turn.
     const errors: unknown[] = [];
@@ -69,13 +71,26 @@ export class LostHints {
     return Math.max((emptyBefore ?? -Infinity) - graceMs, lastClaimed - 2 * HINT_GRACE_MS);
   }
 
-  private async resendBefore(lane: Lane, lostBefore: number): Promise<void> {
-    if (lostBefore === -Infinity) return;
+  private async resendBefore(lane: Lane, lostBefore: number): Promise<Task[]> {
+    if (lostBefore === -Infinity) return [];
     const { store } = this.context;
     const oldest = await store.oldest(lane, "ready", lostBefore, HINTS_PER_PASS);
     const suspects = oldest.filter((task) => isSuspect(task, lostBefore, store.now()));
-    await Promise.all(
+    const resent = await Promise.all(
       suspects.map(({ id }) => this.tasks.change(id, "none", (draft, task) => resend(draft, task, lostBefore), true)),
     );
+    return suspects.filter((_, index) => resent[index]);
+  }
+
+  /**
+   * Outdated workers consume the same queue, and swallow the hints that they cannot use. RabbitMQ deals messages
+   * out in turn, so a row of copies that is one longer than their number reaches another worker.
+   */
+  private outnumber(tasks: Task[], outdated: number): void {
+    if (outdated === 0) return;
+    const length = Math.min(outdated + 1, MOST_COPIES);
+    const copies = ({ id, kind, queue, family }: Task): Hint[] =>
+      Array.from({ length }, () => ({ taskId: id, kind: kind as Kind, queue, family }));
+    this.dispatcher.send(tasks.flatMap(copies));
   }
 }
