@@ -4,6 +4,7 @@ import type { Fleet } from "../core/coverage.js";
 import type { Draft } from "../core/draft.js";
 import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
+import { formatOf } from "../core/format.js";
 import type { Lane, Pin, QueueRecord, Route, Run, TaskKind, WorkerRecord } from "../core/model.js";
 import { join, leave, passDefault, pin } from "../core/queues.js";
 import type { Report } from "../core/tasks.js";
@@ -81,8 +82,12 @@ export class Registry {
   }
 
   async heartbeat(workerId: string, stopping?: boolean): Promise<Assignment | Refusal> {
-    const { store } = this.context;
-    const worker = await store.touchWorker(workerId, { heartbeatAt: store.now(), ...(stopping && { stopping }) });
+    const { store, format } = this.context;
+    const beat = { heartbeatAt: store.now(), ...(stopping && { stopping }) };
+    let worker = await store.touchWorker(workerId, beat);
+    // A worker in another language has the format of its server, which may have been upgraded since it registered.
+    if (worker && formatOf(worker) < format)
+      worker = await store.touchWorker(workerId, { ...beat, format, release: RELEASE });
     return worker ? this.assign(worker) : notRegistered();
   }
 

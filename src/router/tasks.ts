@@ -1,6 +1,7 @@
 import { type Draft, STALE, type Stale } from "../core/draft.js";
 import { hasCode, isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
+import { canRead } from "../core/format.js";
 import { runIdOf, type Task } from "../core/model.js";
 import * as rules from "../core/tasks.js";
 import { batched } from "../runtime/batcher.js";
@@ -67,11 +68,7 @@ export class TaskCalls {
       },
       followUp: local && ((draft, reads, answer) => this.leaseNext(draft, reads, local, answer)),
     });
-    return taken.catch((error) =>
-      hasCode(error, "unsupported_format")
-        ? refuse("unsupported_format", toFailure(error).message)
-        : Promise.reject(error),
-    );
+    return taken.catch(refuseIfNewer);
   }
 
   async renew(owner: rules.Owner): Promise<{ cancelRequested: boolean } | Refusal> {
@@ -125,11 +122,13 @@ export class TaskCalls {
     const [worker] = await store.workers({ id: workerId });
     if (worker) await this.registry.remove(worker);
     let released = 0;
-    for (;;) {
-      const held = (await store.findTasks({ state: "leased", workerId }, { limit: 500 })) as rules.Leased[];
-      await Promise.all(held.map(({ id, lease }) => this.settle({ taskId: id, ...lease }, { type: "release" })));
-      released += held.length;
+    for (let after: string | undefined; ; ) {
+      const held = (await store.findTasks({ state: "leased", workerId }, { after, limit: 500 })) as rules.Leased[];
+      const own = held.filter((task) => canRead(this.context, task));
+      await Promise.all(own.map(({ id, lease }) => this.settle({ taskId: id, ...lease }, { type: "release" })));
+      released += own.length;
       if (held.length < 500) return released;
+      after = held.at(-1)?.id;
     }
   }
 
@@ -161,11 +160,17 @@ export class TaskCalls {
     return [...answer, ...(await this.shortcut.lease(draft, reads, local)).map((task) => ({ task, onTheWay: true }))];
   }
 
-  private onLease<T>(owner: rules.Owner, operation: Operation<T>): Promise<T> {
-    return this.committer.submit({ taskIds: [owner.taskId], owner, ...operation });
+  private onLease<T>(owner: rules.Owner, operation: Operation<T>): Promise<T | Refusal> {
+    return this.committer.submit({ taskIds: [owner.taskId], owner, ...operation }).catch(refuseIfNewer);
   }
 
   private async fate(owner: rules.Owner): Promise<ReturnType<typeof rules.fateOf> | undefined> {
     return rules.fateOf(await this.history(runIdOf(owner.taskId)), owner);
   }
+}
+
+/** A run can be raised under a lease. To its worker that is a refusal like any other: the task is no longer its own. */
+function refuseIfNewer(error: unknown): Refusal {
+  if (!hasCode(error, "unsupported_format")) throw error;
+  return refuse("unsupported_format", toFailure(error).message);
 }

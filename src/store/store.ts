@@ -35,6 +35,8 @@ export interface TaskFilter extends Partial<Route> {
   workerId?: string;
 }
 
+export type Heartbeat = Pick<WorkerRecord, "heartbeatAt" | "stopping" | "format" | "release">;
+
 /** A lane has a row for each format that it holds. */
 export interface Counts {
   openRuns: (Lane & { count: number })[];
@@ -88,7 +90,7 @@ export interface Store {
   /** Inserts or replaces. */
   saveWorker(worker: WorkerRecord): Promise<void>;
   /** Gives the changed record, or nothing if there is none. */
-  touchWorker(id: string, change: { heartbeatAt: number; stopping?: boolean }): Promise<WorkerRecord | undefined>;
+  touchWorker(id: string, change: Heartbeat): Promise<WorkerRecord | undefined>;
   /** Gives every worker of the build this epoch. Returns only after any commit that named an older one has ended. */
   replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void>;
   /** With `heartbeatAt`, only if that is still its last heartbeat. */

@@ -17,7 +17,7 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import { AUDIT_MS, RECEIPT_MS } from "../retention.js";
-import type { Counts, Page, RunFilter, Store, TaskFilter } from "../store.js";
+import type { Counts, Heartbeat, Page, RunFilter, Store, TaskFilter } from "../store.js";
 
 /** The store without MongoDB. It uses no timer and no I/O, so a seeded simulation repeats exactly. */
 export class MemoryStore implements Store {
@@ -185,10 +185,7 @@ export class MemoryStore implements Store {
     this.#workers.set(worker.id, copy(worker));
   }
 
-  async touchWorker(
-    id: string,
-    change: { heartbeatAt: number; stopping?: boolean },
-  ): Promise<WorkerRecord | undefined> {
+  async touchWorker(id: string, change: Heartbeat): Promise<WorkerRecord | undefined> {
     const worker = this.#workers.get(id);
     return worker && copy(Object.assign(worker, copy(change)));
   }

@@ -18,7 +18,7 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import { AUDIT_MS } from "../retention.js";
-import type { Counts, Page, RunFilter, Store, TaskFilter } from "../store.js";
+import type { Counts, Heartbeat, Page, RunFilter, Store, TaskFilter } from "../store.js";
 import { type Collections, openCollections } from "./collections.js";
 import { commit } from "./commit.js";
 import { Connection, type Limit, LONG, QUICK } from "./connection.js";
@@ -178,10 +178,7 @@ class MongoStore implements Store {
     await this.#call(({ workers }) => workers.replaceOne({ _id: worker.id }, toDocument(worker, "id"), UPSERT));
   }
 
-  async touchWorker(
-    id: string,
-    change: { heartbeatAt: number; stopping?: boolean },
-  ): Promise<WorkerRecord | undefined> {
+  async touchWorker(id: string, change: Heartbeat): Promise<WorkerRecord | undefined> {
     const changed = await this.#call(({ workers }) =>
       workers.findOneAndUpdate({ _id: id }, { $set: change }, { ...QUICK, returnDocument: "after" }),
     );
