@@ -51,6 +51,8 @@ export const plans = fc.record({
   poisoned: fc.nat(29).map((draw) => draw === 29),
   /** How the build b1 is kept away for a while after the faults, if it is. */
   absence: fc.constantFrom(undefined, undefined, undefined, "drained", "killed"),
+  /** A server and a worker of each build run a later release too, which starts runs of its format and raises others. */
+  twoFormats: fc.constantFrom(false, false, false, true),
 });
 
 export function planOf(seed) {

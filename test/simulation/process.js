@@ -150,7 +150,7 @@ export class Process {
     const apply = async (commit) => {
       // As when another transaction holds one of its documents.
       if (world.chance(scene.faults.conflicts) || !(await store.commit(commit))) return false;
-      scene.committed(commit);
+      scene.committed(commit, this);
       return true;
     };
     wrapped.commit = async (commit) => {

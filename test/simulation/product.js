@@ -5,7 +5,15 @@ import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-const MODULES = ["app/app", "app/settings", "broker/memory/index", "core/errors", "store/memory/index"];
+const MODULES = [
+  "app/app",
+  "app/settings",
+  "broker/memory/index",
+  "core/errors",
+  "core/format",
+  "ops/start-request",
+  "store/memory/index",
+];
 
 /** The file under dist, the expression, and what takes its place. */
 export const GUARDS = {
@@ -13,6 +21,7 @@ export const GUARDS = {
   fence: ["core/tasks.js", '"leased" && isLeaseOf(task.lease, owner)', '"leased"'],
   drain: ["core/admission.js", 'workerStatus(member, now) === "draining"', "false"],
   hints: ["core/tasks.js", 'task.state === "ready" && task.at <= lostBefore', "false"],
+  format: ["router/writer.js", "this.requireFormat(call.operation, draft);", ""],
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],
@@ -20,23 +29,36 @@ export const GUARDS = {
   pin: ["core/decisions.js", "end.upgrade ? {", 'true ? { family: "f2",'],
 };
 
+/** What makes a copy the next release. */
+const NEXT_FORMAT = ["core/format.js", "export const FORMAT = ", "export const FORMAT = 1 + "];
+
+const urlOf = (root, name) => pathToFileURL(join(root, "dist", `${name}.js`));
+
 async function importFrom(root) {
-  const urls = MODULES.map((name) => pathToFileURL(join(root, "dist", `${name}.js`)));
-  return Object.assign({}, ...(await Promise.all(urls.map((url) => import(url)))));
+  return Object.assign({}, ...(await Promise.all(MODULES.map((name) => import(urlOf(root, name))))));
 }
 
-export async function loadProduct(without) {
-  if (without === undefined) return importFrom(ROOT);
-  const [file, expression, replacement] = GUARDS[without];
-  const parts = readFileSync(join(ROOT, "dist", file), "utf8").split(expression);
-  if (parts.length !== 2) throw new Error(`dist/${file} has ${parts.length - 1} of \`${expression}\`, not one.`);
+async function importChanged(changes) {
+  if (changes.length === 0) return importFrom(ROOT);
   const copy = mkdtempSync(join(tmpdir(), "kinroute-guard-"));
   try {
     for (const name of ["dist", "package.json"]) cpSync(join(ROOT, name), join(copy, name), { recursive: true });
     symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"), "junction");
-    writeFileSync(join(copy, "dist", file), parts.join(replacement));
+    // The copies share a store and a broker, so each must know the errors of the others.
+    writeFileSync(urlOf(copy, "core/errors"), `export * from "${urlOf(ROOT, "core/errors")}";`);
+    for (const [file, expression, replacement] of changes) {
+      const parts = readFileSync(join(copy, "dist", file), "utf8").split(expression);
+      if (parts.length !== 2) throw new Error(`dist/${file} has ${parts.length - 1} of \`${expression}\`, not one.`);
+      writeFileSync(join(copy, "dist", file), parts.join(replacement));
+    }
     return await importFrom(copy);
   } finally {
     rmSync(copy, { recursive: true });
   }
+}
+
+/** `later` is the same code with the next format, and stands for a later release. */
+export async function loadProduct(without) {
+  const changes = without === undefined ? [] : [GUARDS[without]];
+  return { ...(await importChanged(changes)), later: await importChanged([...changes, NEXT_FORMAT]) };
 }

@@ -2,6 +2,7 @@
 import { commitRecords } from "../checker/records.js";
 import { BUILDS, definitions } from "../checker/workload.js";
 import { runForeignWorker } from "./foreign.js";
+import { Formats } from "./formats.js";
 import { LATEST_MS, Process } from "./process.js";
 import { World } from "./world.js";
 
@@ -24,6 +25,7 @@ export class Scene {
   #processes = [];
   /** Of each stored history, by run id. */
   #lengths = new Map();
+  #formats = new Formats();
 
   constructor(product, plan) {
     this.product = product;
@@ -49,7 +51,10 @@ export class Scene {
   }
 
   /** The store takes a step at any free index, and would never read one that does not follow the last. */
-  committed(commit) {
+  committed(commit, process) {
+    for (const id of this.#formats.above(process.app.router.context.format, commit)) {
+      this.violate("above_format", `${process.name} changed ${id}, which is above its format`);
+    }
     for (const record of commitRecords(commit, this.now(), this.now())) this.record(record);
     for (const { runId, from, events } of commit.segments) {
       const length = this.#lengths.get(runId) ?? 1;
@@ -89,11 +94,14 @@ export class Scene {
     return definitions(buildId, { workerId: process.name, record, now, sleep: process.sleep, timeout });
   }
 
-  /** A role is `{ kind: "server" }`, or `{ kind: "worker" | "foreign" | "careless", buildId }`. */
+  /** A role is `{ kind: "server" }`, or `{ kind: "worker" | "foreign" | "careless", buildId }`. Either may be `later`. */
   async spawn(role) {
     const { kind, buildId } = role;
     const { leaseMs: lease, ttlMs: workerTtl, concurrency } = this.plan;
-    const process = Object.assign(new Process(this, `${buildId ?? ""}${kind}${this.#processes.length}`), { role });
+    const process = Object.assign(
+      new Process(this, `${buildId ?? ""}${role.later ? "later" : ""}${kind}${this.#processes.length}`),
+      { role },
+    );
     this.#processes.push(process);
     if (buildId) this.record({ type: "worker", workerId: process.name, buildId });
     if (kind === "foreign" || kind === "careless") {
@@ -101,7 +109,7 @@ export class Scene {
       return;
     }
     const { store, broker, host, name } = process;
-    const { App, readSettings } = this.product;
+    const { App, readSettings } = role.later ? this.product.later : this.product;
     process.app = new App({ store, broker, host }, readSettings({ lease, workerTtl }, {}), name);
     if (kind === "server") return process.app.router.sweeper.start();
     const options = { ...BUILDS[buildId], ...this.definitions(process, buildId), id: name, concurrency };

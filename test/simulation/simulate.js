@@ -30,9 +30,10 @@ export async function simulate(product, plan) {
 
 async function play(scene) {
   const { world, plan, store, pending } = scene;
+  const fleet = [{ kind: "server" }, ...Object.keys(BUILDS).map((buildId) => ({ kind: "worker", buildId }))];
   const roles = [
-    { kind: "server" },
-    ...Object.keys(BUILDS).map((buildId) => ({ kind: "worker", buildId })),
+    ...fleet,
+    ...(plan.twoFormats ? fleet.map((role) => ({ ...role, later: true })) : []),
     ...plan.extras.map(({ kind, buildId }) => (kind === "server" ? { kind } : { kind, buildId })),
   ];
   await Promise.all(roles.map((role) => scene.spawn(role)));
@@ -125,5 +126,8 @@ async function withoutFirstBuild(scene, roles) {
   if (settled && open.length > 0 && !(await until(scene, isNamed))) {
     scene.violate("blocked_unnamed", `the fleet view does not show ${blocked.length} blocked tasks in f1`);
   }
-  if (plan.absence === "killed") await scene.spawn({ kind: "worker", buildId: "b1" });
+  if (plan.absence === "killed") {
+    await scene.spawn({ kind: "worker", buildId: "b1" });
+    if (plan.twoFormats) await scene.spawn({ kind: "worker", buildId: "b1", later: true });
+  }
 }

@@ -11,6 +11,7 @@ const OUTCOMES = [
   ...["child", "retry", "continue_as_new", "upgrade", "operator_retry"].map((origin) => `run from ${origin}`),
   ...["compatibility_blocked", "worker_draining", "stale_fence"].map((reason) => `refused ${reason}`),
   ...["task dead", "run moved", "run named as blocked"],
+  ...["start of a later format", "run raised", "refused unsupported_format"],
 ];
 
 describe("the simulation", { timeout: 300_000 }, () => {
@@ -31,6 +32,7 @@ describe("the simulation", { timeout: 300_000 }, () => {
     ["the family check", "family", "unsupported_family"],
     ["the fence check", "fence", "replaced_owner"],
     ["the drain check", "drain", "lease_after_drain"],
+    ["the format check", "format", "above_format"],
     ["the replacement of lost hints", "hints", "unfinished"],
   ])("fails without %s", async ([, guard, rule], { signal }) => {
     const { failures, exitCode } = await simulate(`--without ${guard} --until ${rule}`, signal);
