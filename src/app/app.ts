@@ -71,6 +71,8 @@ export class App {
 
   /** Returns once the worker is registered and consuming. */
   async startWorker(options: WorkerOptions): Promise<Worker> {
+    // `close` stops only the workers that it finds.
+    if (this.closed) throw new KinrouteError("closed", "The app is closed.");
     const { settings } = this;
     const { buildId = settings.buildId, current = settings.current, supported = settings.supported } = options;
     const { concurrency = 64, id = `${hostname().slice(0, 64)}-${this.router.context.host.id()}` } = options;

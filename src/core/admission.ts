@@ -30,6 +30,14 @@ export function notRegistered(): Refusal {
   return refuse("worker_not_registered", "This worker is unknown, or its heartbeat has lapsed. Register it again.");
 }
 
+/** Whether it runs this kind of task and, if one is named, this type. A worker that lists no types may have any. */
+export function defines(
+  { kinds, types }: Pick<WorkerRecord, "kinds" | "types">,
+  { kind, type }: { kind: TaskKind; type?: string },
+): boolean {
+  return kinds.includes(kind as Kind) && (type === undefined || (types?.[kind as Kind].includes(type) ?? true));
+}
+
 /** The boundary. Every path to a lease asks it; routing only narrows what is asked. */
 export function admit(member: Member | undefined, lane: Lane<TaskKind>, now: number): Refusal | undefined {
   if (!member || workerStatus(member, now) === "stale") return notRegistered();

@@ -2,7 +2,7 @@
 import { admit, isDrained, type Member, workerStatus } from "./admission.js";
 import { supports } from "./families.js";
 import { canRead, type Formatted } from "./format.js";
-import type { Kind, QueueRecord, Route, WorkerRecord } from "./model.js";
+import type { Kind, Lane, QueueRecord, Route, Trouble, WorkerRecord } from "./model.js";
 import { quote, shellWord } from "./names.js";
 
 export interface Fleet {
@@ -11,7 +11,7 @@ export interface Fleet {
   workers: WorkerRecord[];
 }
 
-export const CAUSES = ["never_seen", "draining", "outdated", "stale", "gone"] as const;
+export const CAUSES = ["never_seen", "draining", "outdated", "impaired", "stale", "gone"] as const;
 export type Cause = (typeof CAUSES)[number];
 
 export interface Gap {
@@ -25,11 +25,24 @@ export function membersOf(fleet: Fleet, queueName: string): Member[] {
   return fleet.workers.filter((worker) => worker.queue === queueName).map((worker) => ({ worker, queue }));
 }
 
-/** The workers whose claim would be admitted, so coverage cannot disagree with the boundary. */
-export function activeWorkers(fleet: Fleet, route: Route & Formatted, kinds: readonly Kind[]): WorkerRecord[] {
-  return membersOf(fleet, route.queue)
-    .filter((member) => kinds.some((kind) => !admit(member, { ...route, kind }, fleet.now)))
+/** The workers whose claim on the lane would be admitted. */
+export function admittedWorkers(fleet: Fleet, { queue, family, format, kind }: Lane): WorkerRecord[] {
+  return membersOf(fleet, queue)
+    .filter((member) => !admit(member, { queue, family, format, kind }, fleet.now))
     .map((member) => member.worker);
+}
+
+/** What keeps the worker from taking tasks of the lane, by its own account. */
+export function findTrouble(worker: WorkerRecord, lane: Pick<Lane, "kind" | "family">): Trouble | undefined {
+  return worker.troubles?.find(
+    ({ kind = lane.kind, family = lane.family }) => kind === lane.kind && family === lane.family,
+  );
+}
+
+/** The workers that would be admitted and are able to claim, so coverage cannot promise more than the boundary. */
+export function activeWorkers(fleet: Fleet, route: Route & Formatted, kinds: readonly Kind[]): WorkerRecord[] {
+  const lanes = kinds.map((kind) => ({ ...route, kind }));
+  return [...new Set(lanes.flatMap((lane) => admittedWorkers(fleet, lane).filter((one) => !findTrouble(one, lane))))];
 }
 
 /** Why no worker can take any of these kinds of task on the route, or nothing if one can. */
@@ -58,6 +71,13 @@ export function findGap(fleet: Fleet, route: Route & Formatted, kinds: readonly 
   const restart = (buildId: string): string =>
     `Start a worker of build ${quote(buildId)} again${isDrained(queue, buildId) ? `, and resume the build: ${resume(buildId)}` : "."}`;
 
+  for (const lane of kinds.map((kind) => ({ ...route, kind }))) {
+    const [worker] = admittedWorkers(fleet, lane);
+    if (!worker) continue;
+    const why = `worker ${quote(worker.id)} of build ${quote(worker.buildId)} is up, but cannot work`;
+    const found = gap("impaired", why, "Remove that cause, or restart the worker.");
+    return { ...found, message: `${found.message} ${findTrouble(worker, lane)?.message}` };
+  }
   if (draining) {
     const { buildId } = draining;
     return gap("draining", `build ${quote(buildId)} is drained`, `Resume the build: ${resume(buildId)}`);

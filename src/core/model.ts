@@ -152,8 +152,21 @@ export interface Identity {
   supported: string[];
 }
 
+/** Why a live worker cannot take tasks: all of them, or only those of this kind and family. */
+export interface Trouble {
+  kind?: Kind;
+  family?: string;
+  message: string;
+}
+
+/** What a worker may say with a heartbeat. */
+export interface Condition {
+  stopping?: boolean;
+  troubles?: Trouble[];
+}
+
 /** Its format and release are those of the process that registered it. */
-export interface WorkerRecord extends Identity, Formatted {
+export interface WorkerRecord extends Identity, Formatted, Condition {
   id: string;
   queue: string;
   release?: string;
@@ -165,7 +178,7 @@ export interface WorkerRecord extends Identity, Formatted {
   ttlMs: number;
   heartbeatAt: number;
   lastClaimAt?: number;
-  stopping?: boolean;
+  registeredAt?: number;
 }
 
 export interface Build extends Identity, Formatted {
@@ -187,6 +200,8 @@ export interface QueueRecord {
   version: number;
   builds: Build[];
   defaultFamily?: string;
+  /** What the workers of the default family last said they define. */
+  types?: Record<Kind, string[]>;
   /** The default family was chosen by `promote`. */
   promoted?: boolean;
   /** An operator has promoted or ramped here, so a starter's own family no longer counts. */

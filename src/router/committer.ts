@@ -25,7 +25,7 @@ export class Committer {
     this.reader = reader;
     this.writer = writer;
     this.collisions = new Collisions(context.host);
-    this.batcher = new Batcher(context.host, (calls) => this.flush(calls).catch((error) => this.fail(calls, error)));
+    this.batcher = new Batcher(context.host, (calls) => this.flush(calls));
   }
 
   submit<T>(operation: Operation<T>): Promise<T> {
@@ -39,39 +39,57 @@ export class Committer {
   }
 
   private async flush(calls: Call[]): Promise<void> {
-    const batch = await this.reader.batch(calls, false);
-    const [apart, together]: [Group[], Group[]] = [[], []];
-    for (const group of batch.groups) (this.collisions.expects(group) ? apart : together).push(group);
-    this.collisions.add(apart);
-    if (!(await this.writer.write({ ...batch, groups: together }))) await this.retry(together);
+    await this.attempt(calls);
 
     // Long enough that results do not wait here until their leases lapse, short enough that renewals behind do not.
     const { host, leaseMs } = this.context;
     const turnEndsAt = host.elapsed() + leaseMs / 10;
     while (this.collisions.size > 0) {
       const taken = this.collisions.take();
-      this.collisions.adapt(taken.length, await this.retry(taken));
+      this.collisions.adapt(taken.length, await this.retry(callsOf(taken)));
       if (this.batcher.size > 0 && host.elapsed() >= turnEndsAt) return;
     }
   }
 
-  /** On fresh reads. Runs that collide again wait apart from the rest, and one that collides on its own backs off. */
-  private async retry(collided: Group[]): Promise<boolean> {
+  /** On cached reads, with the runs that are not expected to collide. */
+  private async attempt(calls: Call[]): Promise<void> {
+    const [apart, together]: [Group[], Group[]] = [[], []];
     try {
-      const batch = await this.reader.batch(callsOf(collided), true);
+      const batch = await this.reader.batch(calls, false);
+      for (const group of batch.groups) (this.collisions.expects(group) ? apart : together).push(group);
+      this.collisions.add(apart);
+      if (!(await this.writer.write({ ...batch, groups: together }))) await this.retry(callsOf(together));
+    } catch (error) {
+      await this.fail(apart.length + together.length > 0 ? callsOf(together) : calls, error);
+    }
+  }
+
+  /** On fresh reads. Runs that collide again wait apart from the rest, and one that collides on its own backs off. */
+  private async retry(calls: Call[]): Promise<boolean> {
+    try {
+      const batch = await this.reader.batch(calls, true);
       if (await this.writer.write(batch)) return true;
       if (batch.groups.length === 1) this.backOff(batch.groups[0] as Group);
       else this.collisions.add(batch.groups);
     } catch (error) {
-      this.fail(callsOf(collided), error);
+      await this.fail(calls, error);
     }
     return false;
   }
 
-  private fail(calls: Call[], error: unknown): void {
-    // Those behind would each wait out the same outage in turn.
-    const behind = hasCode(error, "unavailable") ? this.batcher.takeWaiting() : [];
-    for (const call of [...calls, ...this.collisions.takeAll(), ...behind]) call.reject(error);
+  /** An outage is every call's. Any other error may be one call's alone, which halving the batch finds. */
+  private async fail(calls: Call[], error: unknown): Promise<void> {
+    if (hasCode(error, "unavailable", "unauthorized", "closed")) {
+      // Those behind would each wait out the same outage in turn.
+      const all = [...calls, ...this.collisions.takeAll(), ...this.batcher.takeWaiting()];
+      for (const call of all) call.reject(error);
+    } else if (calls.length > 1) {
+      const half = Math.ceil(calls.length / 2);
+      await this.retry(calls.slice(0, half));
+      await this.retry(calls.slice(half));
+    } else {
+      calls[0]?.reject(error);
+    }
   }
 
   private backOff(group: Group): void {

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Hint } from "../broker/broker.js";
-import { activeWorkers } from "../core/coverage.js";
+import { admittedWorkers } from "../core/coverage.js";
 import { canRead } from "../core/format.js";
 import { type Kind, type Lane, routeKey, type Task } from "../core/model.js";
 import { isSuspect, resend } from "../core/tasks.js";
@@ -41,16 +41,17 @@ export class LostHints {
     const [fleet, routes] = await Promise.all([this.registry.fleet(), store.routes()]);
     const listed = new Set(routes.map(routeKey));
     // A blocked backlog is left alone: there is no evidence about it, and nobody to send it to.
+    // A worker in trouble counts here, since its trouble may be the very queue that this makes again.
     const covered = (waiting as Lane[]).filter(
-      (lane) => canRead(this.context, lane) && activeWorkers(fleet, lane, [lane.kind]).length > 0,
+      (lane) => canRead(this.context, lane) && admittedWorkers(fleet, lane).length > 0,
     );
     const mend = async (lane: Lane): Promise<void> => {
       const depth = await broker.depth(lane);
       if (depth === undefined || !listed.has(routeKey(lane))) await this.dispatcher.open(lane);
-      const able = activeWorkers(fleet, lane, [lane.kind]);
+      const able = admittedWorkers(fleet, lane);
       const busy = able.some(({ lastClaimAt = -Infinity }) => lastClaimAt > fleet.now - BUSY_GRACE_MS / 2);
       const resent = await this.resendBefore(lane, this.lostBefore(lane, depth, busy ? BUSY_GRACE_MS : HINT_GRACE_MS));
-      this.outnumber(resent, activeWorkers(fleet, { ...lane, format: 1 }, [lane.kind]).length - able.length);
+      this.outnumber(resent, admittedWorkers(fleet, { ...lane, format: 1 }).length - able.length);
     };
     // A queue that fails must not keep the lanes after it from their turn.
     const errors: unknown[] = [];

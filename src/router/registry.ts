@@ -5,7 +5,7 @@ import type { Draft } from "../core/draft.js";
 import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
 import { formatOf } from "../core/format.js";
-import type { Lane, Pin, QueueRecord, Route, Run, TaskKind, WorkerRecord } from "../core/model.js";
+import type { Condition, Lane, Pin, QueueRecord, Route, Run, TaskKind, WorkerRecord } from "../core/model.js";
 import { join, leave, passDefault, pin } from "../core/queues.js";
 import type { Report } from "../core/tasks.js";
 import { batched } from "../runtime/batcher.js";
@@ -19,7 +19,7 @@ const ROUTES_AT_ONCE = 50;
 
 export type Registration = Omit<
   WorkerRecord,
-  "epoch" | "ttlMs" | "heartbeatAt" | "lastClaimAt" | "stopping" | "format" | "release"
+  "epoch" | "ttlMs" | "heartbeatAt" | "lastClaimAt" | "registeredAt" | "stopping" | "format" | "release"
 >;
 
 export interface Assignment {
@@ -75,15 +75,16 @@ export class Registry {
       epoch: host.id(),
       ttlMs: workerTtlMs,
       heartbeatAt: store.now(),
+      registeredAt: store.now(),
     };
     await store.saveWorker(worker);
     await this.changeQueue(worker.queue, (queue, workers, now) => join(queue, worker, workers, now));
     return this.assign(worker);
   }
 
-  async heartbeat(workerId: string, stopping?: boolean): Promise<Assignment | Refusal> {
+  async heartbeat(workerId: string, condition: Condition = {}): Promise<Assignment | Refusal> {
     const { store, format } = this.context;
-    const beat = { heartbeatAt: store.now(), ...(stopping && { stopping }) };
+    const beat = { heartbeatAt: store.now(), ...condition };
     let worker = await store.touchWorker(workerId, beat);
     // A worker in another language has the format of its server, which may have been upgraded since it registered.
     if (worker && formatOf(worker) < format)

@@ -1,3 +1,4 @@
+import { detached } from "./detached.js";
 import type { Host } from "./host.js";
 
 const MOST_ITEMS = 500;
@@ -26,7 +27,7 @@ export class Batcher<T extends { bytes?: number }> {
 
   add(item: T, first = false): void {
     this.waiting[first ? "unshift" : "push"](item);
-    this.running ??= this.run();
+    this.running ??= detached(() => this.run());
   }
 
   get size(): number {

@@ -35,7 +35,7 @@ export interface TaskFilter extends Partial<Route> {
   workerId?: string;
 }
 
-export type Heartbeat = Pick<WorkerRecord, "heartbeatAt" | "stopping" | "format" | "release">;
+export type Heartbeat = Pick<WorkerRecord, "heartbeatAt" | "stopping" | "troubles" | "format" | "release">;
 
 /** A lane has a row for each format that it holds. */
 export interface Counts {

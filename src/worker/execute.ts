@@ -5,6 +5,7 @@ import type { Kind } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { type Report, timeoutReport } from "../core/tasks.js";
+import { detached } from "../runtime/detached.js";
 import type { Host } from "../runtime/host.js";
 import {
   type ActivityDefinition,
@@ -57,14 +58,16 @@ export class Executor {
     return { type: "release", problem: { code: "replay_diverged", message } };
   }
 
-  /** Answers at an abort without waiting for the handler, so one that hangs cannot keep its slot. */
-  runActivity(hold: Hold): Promise<Report> {
+  /**
+   * `onEnd` is called when the handler has ended. The answer comes sooner at the timeout, and when the hold is given
+   * up, but not at a cancellation: the workflow's clean-up waits for it.
+   */
+  runActivity(hold: Hold, onEnd: () => void): Promise<Report | undefined> {
     const { task } = hold;
-    const definition = this.activities.get(task.type);
-    if (!definition) return Promise.resolve(this.unknown("activity", task.type));
     return new Promise((resolve) => {
-      const answer = (report: Report): void => {
+      const answer = (report?: Report): void => {
         cancelTimeout();
+        hold.giveUp = undefined;
         resolve(report);
       };
       const cancelTimeout = this.host.after(task.policy?.timeoutMs ?? Infinity, () => {
@@ -72,12 +75,17 @@ export class Executor {
         answer(report);
         hold.abort(new DOMException(report.error.message, report.error.name));
       });
-      hold.onAbort = () => answer({ type: "release" });
-      void this.call(definition, hold).then(answer);
+      hold.giveUp = answer;
+      void detached(() => this.call(hold)).then((report) => {
+        onEnd();
+        answer(report);
+      });
     });
   }
 
-  private async call(definition: ActivityDefinition, hold: Hold): Promise<Report> {
+  private async call(hold: Hold): Promise<Report> {
+    const definition = this.activities.get(hold.task.type);
+    if (!definition) return this.unknown("activity", hold.task.type);
     const { id, attempt, family, workflowId, input } = hold.task;
     const ctx = {
       idempotencyKey: id,

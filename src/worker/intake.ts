@@ -1,5 +1,6 @@
 import type { Delivery } from "../broker/broker.js";
-import { type Kind, type Lane, type Route, routeKey } from "../core/model.js";
+import { toFailure } from "../core/errors.js";
+import { type Kind, type Lane, type Route, routeKey, type Trouble } from "../core/model.js";
 import type { Context } from "../router/context.js";
 
 /** A worker that stays full this long hands its buffered hints back, for a worker that is not. */
@@ -21,6 +22,8 @@ interface Feed {
   buffer: { hint: Delivery; taskId: string; at: number }[];
   /** Absent while it does not consume. */
   consumer?: Promise<(() => Promise<void>) | undefined>;
+  /** Why its last try at consuming failed. */
+  failure?: string;
 }
 
 /** The slots for one kind of task, and the hints that wait for them. A task is claimed only for a free slot. */
@@ -58,6 +61,13 @@ export class Intake {
     await Promise.all(leaving.map(([, feed]) => this.cancel(feed)));
     const idle = [...this.feeds.values()].filter((feed) => !feed.consumer && !this.paused.has(feed));
     return (await Promise.all(idle.map((feed) => this.consume(feed)))).every(Boolean);
+  }
+
+  /** The routes that it should consume and cannot. */
+  troubles(): Trouble[] {
+    return [...this.feeds.values()].flatMap(({ lane: { kind, family }, failure }) =>
+      failure === undefined ? [] : { kind, family, message: `It cannot consume its queue. ${failure}` },
+    );
   }
 
   /** Takes a slot out of turn, unless that would pass a hint. */
@@ -99,6 +109,7 @@ export class Intake {
           this.owner.onLost();
         },
       });
+    let failure: string | undefined;
     const consumer: Feed["consumer"] = subscribe()
       .catch(() => this.owner.restore(feed.lane).then(subscribe))
       .then(
@@ -106,10 +117,14 @@ export class Intake {
           await cancel();
           for (const hint of late) hint.giveBack();
         },
-        () => undefined,
+        (error) => {
+          failure = toFailure(error).message;
+          return undefined;
+        },
       );
     feed.consumer = consumer;
     const started = (await consumer) !== undefined;
+    feed.failure = failure;
     if (!started && feed.consumer === consumer) feed.consumer = undefined;
     return started;
   }

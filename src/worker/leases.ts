@@ -1,5 +1,7 @@
+import { formatDuration } from "../core/duration.js";
 import { CancelledError, isRefusal, KinrouteError } from "../core/errors.js";
 import type { Leased, Owner } from "../core/tasks.js";
+import { idsOf } from "../router/failure-log.js";
 import type { Router } from "../router/router.js";
 import { Loop } from "../runtime/loop.js";
 
@@ -9,9 +11,14 @@ export class Hold {
   readonly owner: Owner;
   renewedAt: number;
   renewing = false;
+  /** Why the last renewal got no answer. */
+  renewalError: Error | undefined;
+  /** The work is no longer wanted, but its step stays open until the handler has ended. */
+  cancelled = false;
+  /** Set while a handler runs that has not been answered for. Without a report, the lease is left to expire. */
+  giveUp: ((report?: { type: "release" }) => void) | undefined;
   /** Why the work should stop, once it should. */
   reason: Error | undefined;
-  onAbort: (() => void) | undefined;
   private controller: AbortController | undefined;
 
   constructor(task: Leased, now: number) {
@@ -28,10 +35,8 @@ export class Hold {
   }
 
   abort(reason: Error): void {
-    if (this.reason) return;
-    this.reason = reason;
-    this.onAbort?.();
-    this.controller?.abort(reason);
+    this.reason ??= reason;
+    this.controller?.abort(this.reason);
   }
 }
 
@@ -40,10 +45,14 @@ export class Leases {
   readonly held = new Set<Hold>();
   private readonly router: Router;
   private readonly loop: Loop;
+  private lastPassAt: number;
+  /** The last time that the event loop kept renewals from being sent. */
+  private stall = { endedAt: -Infinity, ms: 0 };
 
   constructor(router: Router) {
     this.router = router;
     const { host, leaseMs } = router.context;
+    this.lastPassAt = host.elapsed();
     this.loop = new Loop(
       host,
       "Renewing leases",
@@ -58,26 +67,68 @@ export class Leases {
     for (const hold of this.held) if (named.has(hold.task.id)) void this.renew(hold);
   }
 
+  /** Releasing a cancelled activity would let its clean-up begin while the handler runs, so that lease expires. */
+  releaseAll(): void {
+    for (const hold of this.held) {
+      hold.giveUp?.(hold.cancelled ? undefined : { type: "release" });
+      hold.abort(new KinrouteError("closed", "The worker is stopping."));
+    }
+  }
+
+  /** It is not released: it has to count as lost, or a task that always outlasts its lease would run for ever. */
+  lose(hold: Hold, reason: KinrouteError): void {
+    const { host, leaseMs } = this.router.context;
+    if (!this.held.delete(hold)) return;
+    const { endedAt, ms } = this.noteStall();
+    const cause =
+      endedAt > hold.renewedAt && ms > leaseMs / 2
+        ? `The event loop was blocked, or the process frozen, for ${formatDuration(Math.round(ms))}.`
+        : hold.renewalError?.message;
+    if (!hold.cancelled) host.log.warn({ ...idsOf(hold.task), error: reason.message, cause }, "A lease was lost");
+    hold.giveUp?.();
+    hold.abort(reason);
+  }
+
   stop(): Promise<void> {
     return this.loop.stop();
   }
 
+  private noteStall(): Leases["stall"] {
+    const { host, leaseMs } = this.router.context;
+    const now = host.elapsed();
+    if (now - this.lastPassAt > leaseMs / 2) this.stall = { endedAt: now, ms: now - this.lastPassAt };
+    this.lastPassAt = now;
+    return this.stall;
+  }
+
   private renewDue(): void {
     const { host, leaseMs } = this.router.context;
+    this.noteStall();
     for (const hold of this.held) {
       const ageMs = host.elapsed() - hold.renewedAt;
-      if (ageMs > leaseMs) hold.abort(new KinrouteError("stale_fence", "The lease could not be renewed in time."));
-      if (ageMs > leaseMs / 4 && !hold.renewing) void this.renew(hold);
+      // Work that has ended keeps trying: its report counts unless the lease has gone to another.
+      if (ageMs > leaseMs && hold.giveUp) {
+        this.lose(hold, new KinrouteError("stale_fence", "The lease could not be renewed in time."));
+      } else if (ageMs > leaseMs / 4 && !hold.renewing) {
+        void this.renew(hold);
+      }
     }
   }
 
   private async renew(hold: Hold): Promise<void> {
     const askedAt = this.router.context.host.elapsed();
     hold.renewing = true;
-    const answer = await this.router.tasks.renew(hold.owner).catch(() => undefined);
+    const answer = await this.router.tasks.renew(hold.owner).catch((error) => {
+      hold.renewalError = error;
+    });
     hold.renewing = false;
-    if (isRefusal(answer)) hold.abort(new KinrouteError(answer.refused, answer.message));
-    else if (answer?.cancelRequested) hold.abort(new CancelledError("The activity was cancelled."));
-    else if (answer) hold.renewedAt = askedAt;
+    if (isRefusal(answer)) {
+      if (hold.giveUp) this.lose(hold, new KinrouteError(answer.refused, answer.message));
+    } else if (answer) {
+      hold.renewedAt = askedAt;
+      hold.renewalError = undefined;
+      hold.cancelled ||= answer.cancelRequested;
+      if (hold.cancelled) hold.abort(new CancelledError("The activity was cancelled."));
+    }
   }
 }

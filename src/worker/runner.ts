@@ -1,11 +1,12 @@
 // One task's way through a worker: claim it, run it, report it. A claim or a report may bring the run's next leases.
 import type { Delivery } from "../broker/broker.js";
-import { isRefusal, KinrouteError, type Refusal, toFailure } from "../core/errors.js";
+import { hasCode, isRefusal, KinrouteError, type Refusal, toFailure } from "../core/errors.js";
 import type { Kind, Task } from "../core/model.js";
 import type { Report } from "../core/tasks.js";
 import type { Router } from "../router/router.js";
 import type { LocalWorker } from "../router/shortcut.js";
 import type { Grant } from "../router/tasks.js";
+import { detached } from "../runtime/detached.js";
 import { persist } from "../runtime/persist.js";
 import type { Executor } from "./execute.js";
 import type { Intake } from "./intake.js";
@@ -22,6 +23,8 @@ export interface RunnerOwner {
   serves(task: Task): boolean;
   /** A claim was refused because of the worker, so it should ask for its status. */
   checkIn(): Promise<void>;
+  /** A claim did not reach the store. */
+  onOutage(): void;
 }
 
 export class Runner {
@@ -31,6 +34,8 @@ export class Runner {
   private readonly worker: RunnerOwner;
   /** Claims, handlers and reports in flight. */
   private readonly work = new Set<Promise<void>>();
+  /** Each has an activity slot, whether or not it still has its lease. */
+  private readonly handlers = new Set<Hold>();
 
   constructor(router: Router, executor: Executor, worker: RunnerOwner) {
     this.router = router;
@@ -44,8 +49,9 @@ export class Runner {
     this.track(this.claim(kind, hint, taskId, requestId));
   }
 
-  abortAll(): void {
-    for (const hold of this.leases.held) hold.abort(new KinrouteError("closed", "The worker is stopping."));
+  /** How many handlers run on after their abort. */
+  get stuck(): number {
+    return [...this.handlers].filter((hold) => hold.reason).length;
   }
 
   async idle(): Promise<void> {
@@ -54,21 +60,31 @@ export class Runner {
 
   private async claim(kind: Kind, hint: Delivery, taskId: string, requestId: string): Promise<void> {
     const { tasks, context } = this.router;
-    const { id, intakes, phase, checkIn } = this.worker;
+    const { id, intakes, phase, checkIn, onOutage } = this.worker;
     const running = (): boolean => phase() === "running";
+    let held: Delivery | undefined = hint;
+    // The claim is repeated all the same, since it may have been granted.
+    const handBack = (error: unknown): never => {
+      if (held && hasCode(error, "unavailable")) {
+        onOutage();
+        held.giveBack();
+        held = undefined;
+      }
+      throw error;
+    };
     // A hint that comes again may have crashed its last worker. Under a real lease, that is counted.
     const shortcut = kind === "workflow" && !hint.redelivered;
-    const answer = await this.call(shortcut, running, (local) => tasks.take(taskId, id, requestId, local)).catch(
-      (error) => {
-        if (!running()) return "stopping" as const;
-        context.host.log.error({ taskId, error: toFailure(error).message }, "A claim failed");
-        return [];
-      },
-    );
+    const take = (local?: LocalWorker): Promise<Grant[] | Refusal> =>
+      tasks.take(taskId, id, requestId, local).catch(handBack);
+    const answer = await this.call(shortcut, running, take).catch((error) => {
+      if (!running()) return "stopping" as const;
+      context.host.log.error({ taskId, error: toFailure(error).message }, "A claim failed");
+      return [];
+    });
     const aboutUs = isRefusal(answer) && ["worker_draining", "worker_not_registered"].includes(answer.refused);
     if (aboutUs) await checkIn();
-    if (aboutUs || answer === "stopping") hint.giveBack();
-    else hint.ack();
+    if (aboutUs || answer === "stopping") held?.giveBack();
+    else held?.ack();
     const grants = Array.isArray(answer) ? answer : [];
     if (grants.every((grant) => grant.onTheWay)) intakes[kind].free();
     for (const grant of grants) this.track(this.run(grant, grant.onTheWay ? "activity" : kind));
@@ -76,24 +92,36 @@ export class Runner {
 
   private async run(grant: Grant, slot: Kind): Promise<void> {
     const { tasks, context } = this.router;
-    const { intakes, phase } = this.worker;
+    const { phase } = this.worker;
     const hold = new Hold(grant.task, context.host.elapsed());
     this.leases.held.add(hold);
     try {
-      const report = await this.execute(grant, hold).finally(() => intakes[slot].free());
+      const report = await this.execute(grant, hold, this.worker.intakes[slot]);
+      if (!report) return;
       // After a lost lease, the next decision gets a lease of its own, in case it is what kills the worker.
       const shortcut = grant.task.expiries === 0;
       const wanted = (): boolean => phase() !== "stopped";
       const answer = await this.call(shortcut, wanted, (local) => tasks.report(hold.owner, report, local));
-      for (const next of isRefusal(answer) ? [] : answer) this.track(this.run(next, "activity"));
+      if (!isRefusal(answer)) for (const next of answer) this.track(this.run(next, "activity"));
+      else if (!hold.reason) this.leases.lose(hold, new KinrouteError(answer.refused, answer.message));
     } finally {
       this.leases.held.delete(hold);
     }
   }
 
-  private async execute({ history }: Grant, hold: Hold): Promise<Report> {
-    if (!["running", "stopping"].includes(this.worker.phase())) return { type: "release" };
-    return history ? this.executor.decide(history.events, history.length) : this.executor.runActivity(hold);
+  /** The slot is freed when the code has ended, which for an aborted handler may be long after its report. */
+  private async execute({ history }: Grant, hold: Hold, slots: Intake): Promise<Report | undefined> {
+    const free = (): void => {
+      this.handlers.delete(hold);
+      slots.free();
+    };
+    if (!["running", "stopping"].includes(this.worker.phase())) {
+      free();
+      return { type: "release" };
+    }
+    if (history) return detached(() => this.executor.decide(history.events, history.length)).finally(free);
+    this.handlers.add(hold);
+    return this.executor.runActivity(hold, free);
   }
 
   /** Repeats the call through an outage. With `shortcut` it may lease activities, and each of those keeps a slot. */
@@ -110,7 +138,7 @@ export class Runner {
       id,
       serves,
       isWarm: (events) => this.executor.isWarm(events),
-      decide: (events, length) => this.executor.decide(events, length),
+      decide: (events, length) => detached(() => this.executor.decide(events, length)),
       hasSlots(count) {
         while (slots < count && intakes.activity.reserve()) slots++;
         return slots >= count;

@@ -1,8 +1,8 @@
-import type { WorkerStatus } from "../core/admission.js";
+import { defines, type WorkerStatus } from "../core/admission.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { isRefusal, toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
-import { type Identity, KINDS, type Kind } from "../core/model.js";
+import { type Identity, KINDS, type Kind, type Trouble } from "../core/model.js";
 import { invalid } from "../core/names.js";
 import type { Assignment, Registration } from "../router/registry.js";
 import type { Router } from "../router/router.js";
@@ -21,6 +21,13 @@ export interface WorkerSpec extends Identity, Definitions {
 
 /** How long a stopping worker tries to save its last reports. */
 const LAST_REPORTS_MS = 5000;
+/** A handler that heeds its abort has ended within this many looks, half a second apart. */
+const LOOKS_UNTIL_STUCK = 3;
+const STUCK: Trouble = {
+  kind: "activity",
+  message:
+    "All its activity slots are taken by handlers that were aborted and have not ended. They must heed ctx.signal.",
+};
 
 /** A member of the fleet: it registers, follows its routes, and stops. Its runner does the tasks. */
 export class Worker {
@@ -35,7 +42,18 @@ export class Worker {
   private readonly handBack: Loop;
   private assignment: Assignment | undefined;
   private consuming = false;
+  /** MongoDB did not answer, so it leaves the hints to workers that can claim until a heartbeat gets through. */
+  private cutOff = false;
+  /** Why RabbitMQ did not answer the last probe. */
+  private brokerFailure: string | undefined;
+  private probing = false;
+  /** How many looks in a row have found every activity slot taken by an aborted handler. */
+  private stuckLooks = 0;
+  private troubles: Trouble[] = [];
   private stopped: Promise<void> | undefined;
+  /** One timer for each call of `stop`. The first to fire ends the grace. */
+  private readonly graces: (() => void)[] = [];
+  private endGrace = (): void => {};
   private phase: Phase = "running";
 
   static async start(router: Router, spec: WorkerSpec): Promise<Worker> {
@@ -45,6 +63,8 @@ export class Worker {
       await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds));
       await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now());
       await worker.beat();
+      // So that it is not taken for coverage from the moment that it says it is ready.
+      if (worker.troubles.length > 0) await worker.heartbeat.now();
     } catch (error) {
       await worker.stop({ grace: 0 });
       throw error;
@@ -82,8 +102,12 @@ export class Worker {
         this.status === "active" &&
         task.queue === queue &&
         supports(spec, task.family) &&
-        kinds.includes(task.kind as Kind),
+        defines(this.registration, task),
       checkIn: () => this.heartbeat.now(),
+      onOutage: () => {
+        this.withdraw();
+        void this.heartbeat.now();
+      },
     });
     const beatMs = (): number => Math.min(this.assignment?.heartbeatMs ?? 1000, this.consuming ? Infinity : 1000);
     // The first beat is `start`'s own. A second beside it would register the worker twice.
@@ -94,6 +118,8 @@ export class Worker {
       () => HAND_BACK_MS / 2,
       async () => {
         for (const kind of kinds) this.intakes[kind].handBackStale();
+        this.stuckLooks = this.runner.stuck >= concurrency ? this.stuckLooks + 1 : 0;
+        this.review();
       },
     );
   }
@@ -103,44 +129,108 @@ export class Worker {
     return this.phase === "running" ? (this.assignment?.status ?? "stale") : "draining";
   }
 
-  /** Claims no more, saves what finishes within the grace (default 30s), and releases the rest. */
-  async stop({ grace = "30s" }: { grace?: Duration } = {}): Promise<void> {
-    const graceMs = parseDuration("grace", grace);
-    this.stopped ??= this.shutDown(graceMs);
+  /**
+   * Claims no more, saves what finishes within the grace (default 30s), and releases the rest. Another call can end
+   * the grace sooner, never later; one that names no grace only waits.
+   */
+  async stop({ grace }: { grace?: Duration } = {}): Promise<void> {
+    const graceMs = parseDuration("grace", grace ?? "30s");
+    if (this.phase === "running" || (this.phase === "stopping" && grace !== undefined)) {
+      this.graces.push(this.router.context.host.after(graceMs, () => this.endGrace()));
+    }
+    this.stopped ??= this.shutDown();
     return this.stopped;
   }
 
   private async beat(): Promise<void> {
-    const { registry, context } = this.router;
-    const answer = this.assignment && (await registry.heartbeat(this.id, this.phase !== "running"));
-    if (this.phase !== "running") return;
     const before = this.assignment?.status;
-    this.assignment = !answer || isRefusal(answer) ? await registry.register(this.registration) : answer;
-    const { status } = this.assignment;
-    if (status !== before)
-      context.host.log.info({ worker: this.id, queue: this.queue, ...this.identity }, `The worker is ${status}`);
+    try {
+      this.assignment = await this.askForAssignment();
+    } catch (error) {
+      this.withdraw();
+      throw error;
+    }
+    if (this.phase !== "running") return;
+    this.cutOff = false;
+    const { status } = this;
+    if (status !== before) {
+      const fields = { worker: this.id, queue: this.queue, ...this.identity };
+      this.router.context.host.log.info(fields, `The worker is ${status}`);
+    }
     // Not awaited after the first time: a broker that is slow to answer must not make the worker stale.
     const following = this.follow();
-    if (!before) await following;
+    if (before) void this.probe();
+    else await following;
+  }
+
+  private async askForAssignment(): Promise<Assignment | undefined> {
+    const { registry } = this.router;
+    const { troubles } = this;
+    const stopping = this.phase !== "running";
+    const answer = this.assignment && (await registry.heartbeat(this.id, { troubles, ...(stopping && { stopping }) }));
+    if (this.phase !== "running") return this.assignment;
+    return !answer || isRefusal(answer) ? registry.register({ ...this.registration, troubles }) : answer;
+  }
+
+  private withdraw(): void {
+    this.cutOff = true;
+    this.consuming = false;
+    void this.follow();
   }
 
   private async follow(): Promise<void> {
-    const routes = (this.phase === "running" && this.assignment?.routes) || [];
+    const routes = (this.phase === "running" && !this.cutOff && this.assignment?.routes) || [];
     const followed = await Promise.all(this.registration.kinds.map((kind) => this.intakes[kind].follow(routes)));
     const wasConsuming = this.consuming;
-    this.consuming = followed.every(Boolean);
+    this.consuming = !this.cutOff && followed.every(Boolean);
     if (wasConsuming && !this.consuming) void this.heartbeat.now();
+    this.review();
   }
 
-  private async shutDown(graceMs: number): Promise<void> {
+  /** A connection that has gone silent looks like an empty queue, until it is asked something. */
+  private async probe(): Promise<void> {
+    const route = this.assignment?.routes[0];
+    if (this.probing) return;
+    this.probing = true;
+    const { broker } = this.router.context;
+    try {
+      if (route) await broker.depth({ ...route, kind: this.registration.kinds[0] as Kind });
+      this.brokerFailure = undefined;
+    } catch (error) {
+      this.brokerFailure = toFailure(error).message;
+    }
+    this.probing = false;
+    this.review();
+  }
+
+  /** Tells the fleet, and the log, when what keeps it from working changes. */
+  private review(): void {
+    const troubles = [
+      ...(this.brokerFailure === undefined ? [] : [{ message: this.brokerFailure }]),
+      ...(this.stuckLooks >= LOOKS_UNTIL_STUCK ? [STUCK] : []),
+      ...this.registration.kinds.flatMap((kind) => this.intakes[kind].troubles()),
+    ];
+    if (this.phase !== "running" || this.cutOff || JSON.stringify(troubles) === JSON.stringify(this.troubles)) return;
+    this.troubles = troubles;
+    const { log } = this.router.context.host;
+    if (troubles[0]) log.warn({ worker: this.id, error: troubles[0].message }, "The worker cannot take tasks");
+    else log.info({ worker: this.id }, "The worker can take tasks again");
+    void this.heartbeat.now();
+  }
+
+  private async shutDown(): Promise<void> {
     const { tasks, context } = this.router;
     const { host } = context;
     this.phase = "stopping";
     void this.follow();
     void this.heartbeat.now();
-    await within(host, graceMs, this.runner.idle());
+    await new Promise<void>((resolve) => {
+      this.endGrace = resolve;
+      void this.runner.idle().then(resolve);
+    });
+    for (const cancel of this.graces) cancel();
     this.phase = "releasing";
-    this.runner.abortAll();
+    this.runner.leases.releaseAll();
     await within(host, LAST_REPORTS_MS, this.runner.idle());
     this.phase = "stopped";
     await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop()]);

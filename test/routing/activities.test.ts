@@ -42,7 +42,7 @@ test.concurrent("attempts share an idempotency key, and the last error reaches t
   expect(seen.map(([key, attempt]) => `${keys.indexOf(key)}:${attempt}`)).toEqual(["0:1", "0:2", "0:3", "1:1"]);
 });
 
-test.concurrent("a timeout aborts the handler, frees its slot and spends an attempt", async () => {
+test.concurrent("a timeout aborts the handler and spends an attempt", async () => {
   const { serve, start } = on("timeouts");
   const reasons: string[] = [];
   const hangs = defineActivity({
@@ -52,7 +52,7 @@ test.concurrent("a timeout aborts the handler, frees its slot and spends an atte
     run: (ctx) =>
       aborted(ctx.signal).then((reason) => new Promise(() => reasons.push(`${ctx.attempt} ${reason.name}`))),
   });
-  await serve("f1", [hangs], { concurrency: 1 });
+  await serve("f1", [hangs], { concurrency: 2 });
   await expect((await start(hangs)).result()).rejects.toMatchObject(coded("run_failed", "timed out after 100ms"));
   await until(() => expect(reasons).toEqual(["1 TimeoutError", "2 TimeoutError"]));
 });

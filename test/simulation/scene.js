@@ -12,6 +12,8 @@ const SLOW_MS = 200;
 const OUTAGE = "The simulated service did not answer.";
 /** What a correct process may say while its services fail. */
 const EXPECTED_LOGS = [OUTAGE, "The connection to the broker is closed.", "Another writer keeps holding this run"];
+/** What it says of the faults that the seed and the workload cause on purpose. */
+const EXPECTED_MESSAGES = ["A lease was lost", "An attempt failed", "A run failed", "The worker cannot take tasks"];
 
 export class Scene {
   faults = NO_FAULTS;
@@ -69,7 +71,7 @@ export class Scene {
   };
 
   logged(name, message, { error = "" }) {
-    if (EXPECTED_LOGS.some((text) => error.includes(text))) return;
+    if (EXPECTED_MESSAGES.includes(message) || EXPECTED_LOGS.some((text) => error.includes(text))) return;
     this.violate("unexpected_log", `${name}: ${message} ${error}`);
   }
 

@@ -11,6 +11,7 @@ const CAUSES = {
   never_seen: "never had one",
   draining: "drained",
   outdated: "Kinroute too old",
+  impaired: "cannot work",
   stale: "no heartbeat",
   gone: "workers left",
 };
