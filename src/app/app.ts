@@ -59,7 +59,7 @@ export class App {
     const { queue, pinnedBy, workflowId } = started.run;
     if (started.created && pinnedBy === "default" && !this.warnedQueues.has(queue) && this.warnedQueues.size < 1000) {
       this.warnedQueues.add(queue);
-      const message = `No worker has ever served queue ${quote(queue)}, so its runs are pinned to "unversioned" and wait for a worker of that family.`;
+      const message = `No worker has ever served queue ${quote(queue)}, so its runs wait for the first one, and take its family.`;
       host.log.warn({}, message);
     }
     return new RunHandle(this.router, this.ops, workflowId, started);

@@ -38,8 +38,22 @@ export function defines(
   return kinds.includes(kind as Kind) && (type === undefined || (types?.[kind as Kind].includes(type) ?? true));
 }
 
+export function unknownType(
+  { buildId, types }: Pick<WorkerRecord, "buildId" | "types">,
+  kind: Kind,
+  type: string,
+): { code: "unknown_type"; message: string } {
+  const known = types?.[kind].slice(0, 20).map(quote).join(", ");
+  const message = `Build ${quote(buildId)} does not define the ${kind} ${quote(type)}. It has ${known}.`;
+  return { code: "unknown_type", message };
+}
+
 /** The boundary. Every path to a lease asks it; routing only narrows what is asked. */
-export function admit(member: Member | undefined, lane: Lane<TaskKind>, now: number): Refusal | undefined {
+export function admit(
+  member: Member | undefined,
+  lane: Lane<TaskKind> & { type?: string },
+  now: number,
+): Refusal | undefined {
   if (!member || workerStatus(member, now) === "stale") return notRegistered();
   const { worker } = member;
   if (worker.queue !== lane.queue) {
@@ -57,6 +71,9 @@ export function admit(member: Member | undefined, lane: Lane<TaskKind>, now: num
   }
   if (!canRead(worker, lane)) {
     return refuse("unsupported_format", `The task needs a newer Kinroute than build ${quote(worker.buildId)} has.`);
+  }
+  if (!defines(worker, lane)) {
+    return refuse("task_not_claimable", `This worker does not define the ${lane.kind} ${quote(lane.type as string)}.`);
   }
   return undefined;
 }

@@ -1,8 +1,8 @@
 import type { Commit } from "./commit.js";
-import type { RefusalCode } from "./errors.js";
+import type { Failure, RefusalCode } from "./errors.js";
 import type { EventBody, HistoryEvent } from "./events.js";
 import { formatOf } from "./format.js";
-import type { Route, Run, Task, TaskProgress } from "./model.js";
+import type { Run, Task, TaskProgress } from "./model.js";
 import { eventBytes, RunState } from "./run-state.js";
 
 /** JSON escaping can double a segment, and a MongoDB document ends at 16 MiB. */
@@ -17,10 +17,10 @@ export interface Chance {
   random(): number;
 }
 
-/** Something that happened, for metrics. */
-export type Fact = { route: Route } & (
+/** Something that happened, for metrics and the log. */
+export type Fact = { route: Task } & (
   | { type: "claim"; result: "granted" | RefusalCode; waitedMs?: number }
-  | { type: "result"; result: TaskResult; buildId: string; ranMs: number }
+  | { type: "result"; result: TaskResult; buildId: string; ranMs: number; error?: Failure }
   | { type: "expiry" }
 );
 

@@ -5,6 +5,7 @@ import { KinrouteError } from "./errors.js";
 import { BUILDS_PER_QUEUE } from "./limits.js";
 import { type Build, KINDS, type Pin, type QueueRecord, type WorkerRecord } from "./model.js";
 import { invalid, quote, UNVERSIONED } from "./names.js";
+import { shortfall } from "./shortfall.js";
 
 /** A build that has had no worker for this long is gone rather than restarting. */
 const ABANDONED_MS = 5 * 60_000;
@@ -81,7 +82,7 @@ export function resume(queue: QueueRecord, buildId: string): QueueRecord {
   return withBuild(queue, buildId, { drainedAt: undefined });
 }
 
-function activeBuilds(queue: QueueRecord, workers: WorkerRecord[], now: number): Build[] {
+export function activeBuilds(queue: QueueRecord, workers: WorkerRecord[], now: number): Build[] {
   const active = workers.filter((worker) => workerStatus({ worker, queue }, now) === "active");
   return queue.builds.filter((build) => active.some((worker) => worker.buildId === build.buildId));
 }
@@ -102,10 +103,17 @@ export function promote(
   }
   if (percent !== undefined) return { ...queue, managed: true, ramp: { buildId, percent } };
   const promoted = withBuild(queue, buildId, { promotedAt: now });
-  return { ...promoted, managed: true, promoted: true, defaultFamily: build.current, ramp: undefined };
+  return { ...withDefault(promoted, build.current), managed: true, promoted: true, ramp: undefined };
 }
 
-/** Passes the default family on when its builds are all drained or, unless it was promoted, long gone. */
+function withDefault(queue: QueueRecord, family: string): QueueRecord {
+  return family === queue.defaultFamily ? queue : { ...queue, defaultFamily: family, types: undefined };
+}
+
+/**
+ * Passes the default family on when its builds are all drained or, unless it was promoted, long gone. It never goes to
+ * a family that lacks a kind, and to one that lacks a type only if all do: a rollback must not stop at a new type.
+ */
 export function passDefault(queue: QueueRecord, workers: WorkerRecord[], now: number): QueueRecord {
   const owners = queue.builds.filter((build) => build.current === queue.defaultFamily);
   const heirs = activeBuilds(queue, workers, now)
@@ -124,6 +132,12 @@ export function passDefault(queue: QueueRecord, workers: WorkerRecord[], now: nu
       ? owners.some((owner) => owner.servingSince < build.servingSince)
       : build.servingSince + ABANDONED_MS <= now;
 
-  const heir = drained ? heirs[0] : abandoned ? heirs.find(newer) : undefined;
-  return heir ? { ...queue, defaultFamily: heir.current, promoted: undefined } : queue;
+  const candidates = (drained ? heirs : abandoned ? heirs.filter(newer) : []).map(({ current }) => ({
+    family: current,
+    lacks: shortfall(queue, current, workers, now),
+  }));
+  const heir =
+    candidates.find(({ lacks }) => lacks.length === 0) ??
+    candidates.find(({ lacks }) => lacks.every(({ type }) => type));
+  return heir ? { ...withDefault(queue, heir.family), promoted: undefined } : queue;
 }

@@ -1,5 +1,5 @@
 // The life of a task: delayed → ready → leased → finished, or back to ready, or dead.
-import { admit, type Member } from "./admission.js";
+import { admit, defines, type Member, unknownType, workerStatus } from "./admission.js";
 import { applyDecision } from "./decisions.js";
 import { type Draft, STALE, type Stale, type TaskResult } from "./draft.js";
 import { formatDuration } from "./duration.js";
@@ -7,6 +7,7 @@ import { type Failure, type Refusal, refuse, toFailure } from "./errors.js";
 import type { Decision, HistoryEvent } from "./events.js";
 import { EXPIRIES_UNTIL_DEAD } from "./limits.js";
 import {
+  type Kind,
   type Lease,
   type Payload,
   type Pin,
@@ -15,11 +16,18 @@ import {
   type Stamp,
   type Task,
   type TaskProgress,
+  type WorkerRecord,
 } from "./model.js";
 import { invalid, quote, shellWord } from "./names.js";
 import { retryDelayMs, setbackDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { close, deliver, tell } from "./runs.js";
+
+const QUICK_PASSES = 3;
+const SLOWEST_PASS_MS = 5000;
+const OVERDUE_LOOK_MS = 250;
+/** Two servers read the store's clock about this far apart at worst. */
+const CLOCK_SLACK_MS = 50;
 
 export type Leased = Task & { lease: Lease };
 
@@ -74,12 +82,45 @@ export function claim(draft: Draft, task: Task, member: Member | undefined, requ
   return draft.change(task, { state: "leased", lease: granted, at: leaseEnd(task, granted, draft.now) }) as Leased;
 }
 
+/** Whether the task is ready, and its type is all that keeps this worker from it. */
+export function lacksOnlyType(member: Member, task: Task, now: number): boolean {
+  return task.state === "ready" && !defines(member.worker, task) && !admit(member, { ...task, type: undefined }, now);
+}
+
+/**
+ * Offers the task again, since a worker that lacks its type has used up its hint. `others` are the workers that could
+ * take it. If there are none its run says so, and it is tried less and less often.
+ */
+export function passOn(draft: Draft, task: Task, worker: WorkerRecord, others: WorkerRecord[]): void {
+  if (others.length === 0) {
+    const problem = unknownType(worker, task.kind as Kind, task.type);
+    draft.facts.push({ type: "result", route: task, result: problem.code, buildId: worker.buildId, ranMs: 0 });
+    offer(draft, task, { releases: task.releases + 1, problem }, setbackDelayMs(task.releases));
+    return;
+  }
+  // At once at first. Then chance breaks step with the broker's turns, and a longer wait spares it while they are full.
+  const writes = task.version - (task.lease?.fence ?? 0);
+  const delayMs =
+    writes <= QUICK_PASSES ? 0 : Math.ceil(draft.chance.random() * Math.min(writes ** 2, SLOWEST_PASS_MS));
+  offer(draft, task, task.problem?.code === "unknown_type" ? { releases: 0, problem: undefined } : {}, delayMs);
+}
+
 function timeoutAt(task: Task, lease: Lease): number {
   return lease.grantedAt + (task.policy?.timeoutMs ?? Infinity);
 }
 
 function leaseEnd(task: Task, lease: Lease, now: number): number {
   return Math.min(now + lease.durationMs, timeoutAt(task, lease));
+}
+
+/** Its timeout has come, and the lease is kept only to learn whether its owner is alive. */
+export function isOverdue(task: Task | undefined): boolean {
+  return task?.state === "leased" && task.at > timeoutAt(task, task.lease as Lease);
+}
+
+/** Spends an attempt, so it is only for an owner that is known to have outlived the timeout. */
+export function timeOut(draft: Draft, task: Leased): Refusal | Stale {
+  return settle(draft, task, { taskId: task.id, ...task.lease }, timeoutReport(task)) ?? staleFence();
 }
 
 function isLeaseOf(lease: Partial<Pick<Lease, "fence" | "workerId">> | undefined, owner: Owner): boolean {
@@ -105,6 +146,7 @@ export function settle(draft: Draft, task: Task, owner: Owner, report: Report): 
     return isLeaseOf(task.lease, owner) && task.lease?.endedBy === report.type ? undefined : staleFence();
   }
   if (report.type !== "release" && (report.type === "decide") !== (task.kind === "workflow")) return staleFence();
+  if (report.type === "complete" && isOverdue(task)) return timeOut(draft, task);
   const { lease } = task;
   const { workerId, buildId, fence } = lease;
   const stamp = { taskId: task.id, fence, workerId, buildId, family: task.family };
@@ -114,6 +156,7 @@ export function settle(draft: Draft, task: Task, owner: Owner, report: Report): 
     result: resultOf(report),
     buildId,
     ranMs: draft.now - lease.grantedAt,
+    error: report.type === "fail" ? report.error : undefined,
   });
 
   if (report.type === "release") {
@@ -196,17 +239,35 @@ export function timeoutReport(task: Task): Report & { type: "fail" } {
 }
 
 /** Does what a delayed or leased task's time calls for. The time is checked here, so a renewal that got in first wins. */
-export function wake(draft: Draft, task: Task): boolean | Stale {
+export function wake(draft: Draft, task: Task, owner?: WorkerRecord): boolean | Stale {
   if (task.at > draft.now || task.state === "ready" || task.state === "dead") return false;
   if (task.message) deliver(draft, task, task.message);
   else if (task.state === "delayed") offer(draft, task, {});
-  else if (lapse(draft, task as Leased) === STALE) return STALE;
+  else if (lapse(draft, task as Leased, owner) === STALE) return STALE;
   return true;
 }
 
-function lapse(draft: Draft, task: Leased): Refusal | Stale | undefined {
+/** Whether `wake` needs the record of the task's owner. */
+export function hasReachedTimeout(task: Task): task is Leased {
+  return task.state === "leased" && task.at >= timeoutAt(task, task.lease as Lease);
+}
+
+/**
+ * Silence at the timeout may be a handler that hangs, which spends an attempt, or a crash, which spends none. A later
+ * heartbeat of the same process tells them apart, and is awaited for one lease at most.
+ */
+function lapse(draft: Draft, task: Leased, owner: WorkerRecord | undefined): Refusal | Stale | undefined {
   const { lease } = task;
-  if (task.at >= timeoutAt(task, lease)) return settle(draft, task, { taskId: task.id, ...lease }, timeoutReport(task));
+  const dueAt = timeoutAt(task, lease);
+  const sameProcess = owner !== undefined && (owner.registeredAt ?? 0) <= lease.grantedAt + CLOCK_SLACK_MS;
+  if (task.at >= dueAt && sameProcess) {
+    if (owner.heartbeatAt >= dueAt) return timeOut(draft, task);
+    const mayBeAlive = workerStatus({ worker: owner, queue: undefined }, draft.now) !== "stale";
+    if (mayBeAlive && draft.now < dueAt + lease.durationMs) {
+      draft.change(task, { at: draft.now + OVERDUE_LOOK_MS });
+      return undefined;
+    }
+  }
   expire(draft, task);
   return undefined;
 }

@@ -70,6 +70,7 @@ export async function startServer(app: App, options: { host?: string; port?: num
 
   const url = await listen(fastify, host, port);
   app.router.sweeper.start();
+  app.router.logFailures();
   return { url, close: () => close(fastify) };
 }
 

@@ -3,7 +3,7 @@ import type { App } from "../app/app.js";
 import { WORKER_STATUSES } from "../core/admission.js";
 import { isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
-import { ANY_FAMILY, checkFamily, quote } from "../core/names.js";
+import { ANY_FAMILY, checkFamily, printable, quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { isWorkflowTaskId } from "../core/run-state.js";
 import type { Owner, Report } from "../core/tasks.js";
@@ -19,6 +19,13 @@ const supportedFamily = ruled(
   (value) => (["", ANY_FAMILY].includes(value.trim()) ? value : checkFamily("family", value)),
   0,
 );
+
+const MOST_LISTED = 10_000;
+const TROUBLE_CHARS = 300;
+const trouble = z.strictObject({
+  message: z.string().describe(`The first ${TROUBLE_CHARS} characters are kept.`),
+  compatibility: optional(name, "The family whose queue it cannot consume. Default: all."),
+});
 
 const AssignmentView = view("Assignment", {
   status: z.enum(WORKER_STATUSES),
@@ -85,6 +92,7 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
         build_id: optional(ownFamily, "Default: the current family."),
         current_compatibility: optional(ownFamily, "Default: the build id. Without either, both are unversioned."),
         supported_compatibilities: optional(z.array(supportedFamily), "Default: the current family. * supports all."),
+        activity_types: optional(z.array(name).max(MOST_LISTED), "It is then given only these. Default: any."),
       },
       reply: AssignmentView,
     },
@@ -92,7 +100,8 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
       const { build_id: buildId, current_compatibility: current, supported_compatibilities: supported } = fields;
       const identity = resolveIdentity({ buildId, current, supported });
       const worker = { id: fields.worker_id, queue: fields.task_queue, ...identity };
-      return assignmentView(app, await app.router.registry.register({ ...worker, kinds: ["activity"] }));
+      const types = fields.activity_types?.length ? { workflow: [], activity: fields.activity_types } : undefined;
+      return assignmentView(app, await app.router.join({ ...worker, kinds: ["activity"], types }));
     },
   ),
   endpoint(
@@ -100,11 +109,23 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
     {
       id: "heartbeatWorker",
       summary: "Stay in the fleet, and learn what to consume now.",
-      body: { worker_id: name },
+      body: {
+        worker_id: name,
+        troubles: optional(
+          z.array(trouble).max(MOST_LISTED),
+          "What keeps it from working now. It gives no coverage there.",
+        ),
+      },
       reply: AssignmentView,
       refusals: ["worker_not_registered"],
     },
-    async ({ worker_id }, { app }) => assignmentView(app, await app.router.registry.heartbeat(worker_id)),
+    async (fields, { app }) => {
+      const troubles = (fields.troubles ?? []).map(({ message, compatibility }) => ({
+        message: printable(message.slice(0, TROUBLE_CHARS).toWellFormed()),
+        family: compatibility,
+      }));
+      return assignmentView(app, await app.router.registry.heartbeat(fields.worker_id, { troubles }));
+    },
   ),
   endpoint(
     "DELETE /api/worker/registrations/{id}",

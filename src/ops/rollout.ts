@@ -1,10 +1,12 @@
 // Drain, resume and promote. Each answers with the fleet as it leaves it or, on a dry run, would leave it.
 import { z } from "zod";
 import { findBuild } from "../core/admission.js";
+import { KinrouteError } from "../core/errors.js";
 import { supports } from "../core/families.js";
 import type { Build, QueueRecord } from "../core/model.js";
 import { quote } from "../core/names.js";
-import { passDefault } from "../core/queues.js";
+import { activeBuilds, passDefault } from "../core/queues.js";
+import { describeShortfall, type Lack, shortfall, shortfallWarnings } from "../core/shortfall.js";
 import type { QueueChange } from "../router/registry.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
@@ -12,6 +14,8 @@ import { BuildView, buildView, hasWork, NewRunsView, newRunsView, RouteView, rou
 import { findUnknown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { texts, view } from "./schema.js";
+
+const RUNS_SAMPLED = 100;
 
 export const BuildChange = view("BuildChange", {
   ...BuildView.shape,
@@ -39,13 +43,43 @@ export async function changeBuild(
   const { router } = call;
   const unknown = await findUnknown(router, target);
   if (unknown) throw unknown;
-  if (call.dryRun) return describeChange(call, target, change);
+  let lacking: string[] = [];
+  const noted: QueueChange = (before, workers, now) => {
+    const after = change(before, workers, now);
+    lacking = shortfallWarnings(before, passDefault(after, workers, now), workers, now);
+    return after;
+  };
+  const describe = async (preview?: QueueChange): Promise<BuildChange> => {
+    const described = await describeChange(call, target, preview);
+    return { ...described, warnings: [...described.warnings, ...lacking] };
+  };
+  if (call.dryRun) return describe(noted);
   // Written even if it seems made already: a deposed primary may have answered the read, and only a write finds out.
-  await router.registry.changeQueue(target.queue, change, true);
+  await router.registry.changeQueue(target.queue, noted, true);
   router.context.broker.announce("fleet", [target.queue]);
   call.count = 1;
   await then?.();
-  return describeChange(call, target);
+  return describe();
+}
+
+/**
+ * Refuses a build whose family could not run what the queue is using: a kind that the default family has, or a type
+ * of which a run is stored that was started from outside. A type that only workflows call goes with their code.
+ */
+export async function requireComplete({ router }: Call, { queue, buildId }: BuildTarget): Promise<void> {
+  const { store } = router.context;
+  const [[record], workers] = await Promise.all([store.queues(queue), store.workers({ queue })]);
+  const now = store.now();
+  const build = record && activeBuilds(record, workers, now).find((active) => active.buildId === buildId);
+  if (!build) return;
+  const used: Lack[] = [];
+  for (const lack of shortfall(record, build.current, workers, now)) {
+    const runs = lack.type ? await store.findRuns({ queue, type: lack.type }, { limit: RUNS_SAMPLED }) : undefined;
+    if (runs?.some((run) => !run.start.parent) ?? true) used.push(lack);
+  }
+  if (used.length === 0) return;
+  const remedy = "The queue is using that. Start such a worker or, if nothing will start it again, promote with force.";
+  throw new KinrouteError("incomplete_build", `${describeShortfall(build.current, used)} ${remedy}`);
 }
 
 export async function waitForLeases(call: Call, { queue, buildId }: BuildTarget): Promise<void> {

@@ -2,7 +2,7 @@ import { STALE } from "../core/draft.js";
 import { hasCode } from "../core/errors.js";
 import { canRead } from "../core/format.js";
 import type { Task } from "../core/model.js";
-import { wake } from "../core/tasks.js";
+import { hasReachedTimeout, wake } from "../core/tasks.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 
@@ -28,9 +28,13 @@ export class Deliveries {
       taskIds: [id],
       mayCollide,
       run: (task) => (task?.message || task?.state === "leased" ? "fresh" : "none"),
-      apply: (draft) => {
+      apply: async (draft, reads) => {
         const task = draft.task(id);
-        const due = task && wake(draft, task);
+        const ownerId = task && hasReachedTimeout(task) ? task.lease.workerId : undefined;
+        const [owner] = ownerId
+          ? await reads.once(`owner ${ownerId}`, () => this.context.store.workers({ id: ownerId }))
+          : [];
+        const due = task && wake(draft, task, owner);
         if (!due || due === STALE) return due || undefined;
         const spreads = task.message?.type === "cancel" || task.message?.type === "terminate";
         return spreads ? draft.created() : [];

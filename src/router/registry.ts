@@ -5,8 +5,9 @@ import type { Draft } from "../core/draft.js";
 import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
 import { formatOf } from "../core/format.js";
-import type { Condition, Lane, Pin, QueueRecord, Route, Run, TaskKind, WorkerRecord } from "../core/model.js";
+import type { Condition, Lane, Pin, QueueRecord, Route, Run, Task, TaskKind, WorkerRecord } from "../core/model.js";
 import { join, leave, passDefault, pin } from "../core/queues.js";
+import { defaultTypes, shortfallWarnings } from "../core/shortfall.js";
 import type { Report } from "../core/tasks.js";
 import { batched } from "../runtime/batcher.js";
 import { briefly } from "../runtime/persist.js";
@@ -114,6 +115,13 @@ export class Registry {
     });
   }
 
+  /** The workers of the member's queue whose claim of the task would be admitted. */
+  async takers({ queue }: Member, task: Task, reads: Reads): Promise<WorkerRecord[]> {
+    const { store } = this.context;
+    const workers = await reads.once(`workers ${task.queue}`, () => store.workers({ queue: task.queue }));
+    return workers.filter((worker) => !admit({ worker, queue }, task, store.now()));
+  }
+
   /** The commit checks the version of a cached record, so a drain or promotion acts on the very next start. */
   async pin(
     draft: Draft,
@@ -145,17 +153,21 @@ export class Registry {
 
   /** Changes a queue's record, starting over if another process changed it first. */
   async changeQueue(name: string, change: QueueChange, always = false): Promise<QueueRecord> {
-    const { store } = this.context;
+    const { store, host } = this.context;
     for (;;) {
       const now = store.now();
       const [[before = { name, version: 0, builds: [] }], workers] = await Promise.all([
         store.queues(name),
         store.workers({ queue: name }),
       ]);
-      const after = passDefault(change(before, workers, now), workers, now);
+      const changed = change(before, workers, now);
+      const passed = passDefault(changed, workers, now);
+      const after = { ...passed, types: defaultTypes(passed, workers) };
       if (!always && JSON.stringify(after) === JSON.stringify(before)) return before;
       const saved = { ...after, version: before.version + 1 };
-      if (await store.saveQueue(saved)) return saved;
+      if (!(await store.saveQueue(saved))) continue;
+      for (const warning of shortfallWarnings(changed, passed, workers, now)) host.log.warn({ queue: name }, warning);
+      return saved;
     }
   }
 

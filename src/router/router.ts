@@ -4,8 +4,11 @@ import { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import { Deliveries } from "./deliveries.js";
 import { Dispatcher } from "./dispatcher.js";
+import { logFact, logFailedRun } from "./failure-log.js";
 import { LostHints } from "./lost-hints.js";
+import { Orphans } from "./orphans.js";
 import { Reader } from "./reader.js";
+import type { Assignment, Registration } from "./registry.js";
 import { Registry } from "./registry.js";
 import { RunCalls } from "./runs.js";
 import { Sweeper } from "./sweeper.js";
@@ -29,6 +32,8 @@ export class Router extends EventEmitter<Happenings> {
   readonly sweeper: Sweeper;
   closing = false;
   private readonly committer: Committer;
+  private readonly orphans: Orphans;
+  private logging = false;
 
   constructor(context: Context) {
     super();
@@ -42,8 +47,25 @@ export class Router extends EventEmitter<Happenings> {
     this.tasks = new TaskCalls(context, this.committer, this.registry, this.dispatcher);
     this.waiters = new Waiters(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
-    this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints);
+    this.orphans = new Orphans(context, this.committer, this.registry);
+    this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints, this.orphans);
     this.on("delayed", (task) => this.deliveries.expect(task));
+  }
+
+  /** Registers a worker. The runs that were started while it booted take its family before it consumes. */
+  async join(registration: Registration): Promise<Assignment> {
+    const assignment = await this.registry.register(registration);
+    // The sweeper takes over what fails or is left.
+    await this.orphans.adopt().catch(() => {});
+    return assignment;
+  }
+
+  /** For a process that stays: a client leaves failures to whoever awaits the result. */
+  logFailures(): void {
+    if (this.logging) return;
+    this.logging = true;
+    const { log } = this.context.host;
+    this.on("fact", (fact) => logFact(log, fact)).on("failed", (run) => logFailedRun(log, run));
   }
 
   async close(): Promise<void> {

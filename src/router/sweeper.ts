@@ -6,6 +6,7 @@ import { Loop } from "../runtime/loop.js";
 import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
 import type { LostHints } from "./lost-hints.js";
+import type { Orphans } from "./orphans.js";
 import { IDLE_TRANSACTION_MS, type Registry } from "./registry.js";
 import { Turns } from "./turns.js";
 
@@ -24,16 +25,18 @@ export class Sweeper {
   private readonly registry: Registry;
   private readonly deliveries: Deliveries;
   private readonly lostHints: LostHints;
+  private readonly orphans: Orphans;
   private readonly turns = { delayed: new Turns(), leased: new Turns() };
   private readonly waking = new Set<string>();
   private loops: Loop[] = [];
   private startedAt = 0;
 
-  constructor(context: Context, registry: Registry, deliveries: Deliveries, lostHints: LostHints) {
+  constructor(context: Context, registry: Registry, deliveries: Deliveries, lostHints: LostHints, orphans: Orphans) {
     this.context = context;
     this.registry = registry;
     this.deliveries = deliveries;
     this.lostHints = lostHints;
+    this.orphans = orphans;
   }
 
   start(): void {
@@ -46,6 +49,7 @@ export class Sweeper {
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
       loop("Expiring leases", Math.min(1000, leaseMs / 2), () => this.wakeDue("leased")),
       loop("Replacing lost hints", 1000, () => this.lostHints.replace()),
+      loop("Giving early runs a family", 2000, () => this.orphans.adopt()),
       loop("Ending abandoned transactions", 2000, () => store.endIdleTransactions(IDLE_TRANSACTION_MS)),
       loop("Tidying the fleet", 5000, () => this.tidyFleet()),
       loop("Applying retention", 10_000, () => this.applyRetention()),

@@ -60,7 +60,12 @@ export class TaskCalls {
         if (decided) return decided === STALE ? STALE : [];
         const member = await this.registry.member(workerId, task, reads);
         const leased = rules.claim(draft, task, member, { workerId, requestId, leaseMs: this.context.leaseMs });
-        if (isRefusal(leased)) return leased;
+        if (isRefusal(leased)) {
+          if (member && rules.lacksOnlyType(member, task, draft.now)) {
+            rules.passOn(draft, task, member.worker, await this.registry.takers(member, task, reads));
+          }
+          return leased;
+        }
         if (task.kind !== "workflow") return [{ task: leased }];
         if (draft.state?.workflowTaskId !== taskId) return STALE;
         const { events } = draft.state;
@@ -74,10 +79,11 @@ export class TaskCalls {
   async renew(owner: rules.Owner): Promise<{ cancelRequested: boolean } | Refusal> {
     const answer = await this.onLease(owner, {
       urgent: true,
-      run: () => "none",
+      run: (task) => (rules.isOverdue(task) ? "cached" : "none"),
       apply: (draft) => {
         const task = draft.task(owner.taskId);
         if (!rules.holds(task, owner)) return task ? rules.staleFence() : "gone";
+        if (rules.isOverdue(task)) return rules.timeOut(draft, task);
         rules.renew(draft, task);
         return { cancelRequested: false };
       },

@@ -1,4 +1,5 @@
 // Runs users' code and turns what it did into a report. Nothing here touches the store.
+import { unknownType } from "../core/admission.js";
 import { isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import type { Kind } from "../core/model.js";
@@ -106,9 +107,6 @@ export class Executor {
   }
 
   private unknown(kind: Kind, type: string): Report {
-    const known = this.types[kind].slice(0, 20).map(quote).join(", ");
-    const message = `Build ${quote(this.buildId)} does not define the ${kind} ${quote(type)}. It has ${known}.`;
-    this.host.log.warn({}, message);
-    return { type: "release", problem: { code: "unknown_type", message } };
+    return { type: "release", problem: unknownType({ buildId: this.buildId, types: this.types }, kind, type) };
   }
 }

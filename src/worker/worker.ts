@@ -58,6 +58,7 @@ export class Worker {
 
   static async start(router: Router, spec: WorkerSpec): Promise<Worker> {
     const worker = new Worker(router, spec);
+    router.logFailures();
     try {
       const { broker } = router.context;
       await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds));
@@ -169,7 +170,7 @@ export class Worker {
     const stopping = this.phase !== "running";
     const answer = this.assignment && (await registry.heartbeat(this.id, { troubles, ...(stopping && { stopping }) }));
     if (this.phase !== "running") return this.assignment;
-    return !answer || isRefusal(answer) ? registry.register({ ...this.registration, troubles }) : answer;
+    return !answer || isRefusal(answer) ? this.router.join({ ...this.registration, troubles }) : answer;
   }
 
   private withdraw(): void {

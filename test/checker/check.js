@@ -68,7 +68,9 @@ function pinned({ all, acts, runs, current }, report) {
     everIn.add(`${run.runId} ${family}`);
     for (const event of events) {
       if (event.type === "run_moved") {
-        if (event.from !== family || !moves.has(`${family} ${event.to}`)) changed(`nobody moved ${run.runId}`);
+        const adopted = run.start.pinnedBy === "default" && family === "unversioned";
+        if (event.from !== family || !(adopted || moves.has(`${family} ${event.to}`)))
+          changed(`nobody moved ${run.runId}`);
         family = event.to;
         everIn.add(`${run.runId} ${family}`);
       } else if (event.type === "child_started") {

@@ -63,11 +63,7 @@ test.concurrent("with two builds live, every run has a family and says which rul
     "ramp: f2 on f2",
     "request: f1 on f1",
   ]);
-  expect(await runs[0].describe()).toMatchObject({
-    compatibility: "unversioned",
-    pinnedBy: "default",
-    compatibilityStatus: "no_compatible_worker",
-  });
+  expect(await runs[0].result()).toBe("f1 on f1");
 });
 
 test.concurrent("a worker takes the families that it lists, and * takes those that appear later too", async () => {

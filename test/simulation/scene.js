@@ -13,7 +13,13 @@ const OUTAGE = "The simulated service did not answer.";
 /** What a correct process may say while its services fail. */
 const EXPECTED_LOGS = [OUTAGE, "The connection to the broker is closed.", "Another writer keeps holding this run"];
 /** What it says of the faults that the seed and the workload cause on purpose. */
-const EXPECTED_MESSAGES = ["A lease was lost", "An attempt failed", "A run failed", "The worker cannot take tasks"];
+const EXPECTED_MESSAGES = [
+  "A lease was lost",
+  "A lease expired",
+  "An attempt failed",
+  "A run failed",
+  "The worker cannot take tasks",
+];
 
 export class Scene {
   faults = NO_FAULTS;

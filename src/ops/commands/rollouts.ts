@@ -7,7 +7,7 @@ import { command } from "../command.js";
 import { dryRun, family, id, name, optional, waiting } from "../fields.js";
 import { CheckResult, checkRuns, MoveResult, moveRuns } from "../replay.js";
 import { Retired, Retirement, readRetirement, retireFamily } from "../retire.js";
-import { BuildChange, changeBuild, waitForLeases } from "../rollout.js";
+import { BuildChange, changeBuild, requireComplete, waitForLeases } from "../rollout.js";
 import { runFilters, SELECTED, select, selection } from "../selection.js";
 
 const buildId = name.nullable().transform((build) => build ?? UNVERSIONED);
@@ -52,12 +52,17 @@ export const promote = command({
   ...onBuild,
   summary: "Send new runs to a build's family",
   endpoint: ["POST /api/task-queues/{queue}/build-ids/promote", "promoteBuild"],
-  input: { ...build, percent: optional(z.number(), "only this share of them; 0 ends a ramp") },
-  refusals: ["unknown_queue", "unknown_build", "no_active_worker"],
-  audit: ["queue", "buildId", "percent"],
+  input: {
+    ...build,
+    percent: optional(z.number(), "only this share of them; 0 ends a ramp"),
+    force: optional(z.boolean(), "even if it lacks a kind or type that the queue is using"),
+  },
+  refusals: ["unknown_queue", "unknown_build", "no_active_worker", "incomplete_build"],
+  audit: ["queue", "buildId", "percent", "force"],
   progress: "seconds waited for the build",
-  async run({ queue, buildId, percent }, call) {
+  async run({ queue, buildId, percent, force }, call) {
     await awaitArrival(call, queue, buildId);
+    if (percent !== 0 && !force) await requireComplete(call, { queue, buildId });
     return changeBuild(call, { queue, buildId }, (record, workers, now) =>
       queues.promote(record, buildId, percent, workers, now),
     );

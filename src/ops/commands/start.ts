@@ -42,7 +42,7 @@ export const start = command({
     const { run, created } = await briefly(host, () => router.runs.start(request, runId));
     if (!created) tell?.(`A run with the id ${quote(run.workflowId)} exists, so none was started.`);
     if (created && run.pinnedBy === "default") {
-      tell?.(`warning: No worker has ever served queue ${quote(queue)}, so the run is pinned to ${quote(run.family)}.`);
+      tell?.(`warning: No worker has ever served queue ${quote(queue)}, so the run waits for the first one.`);
     }
     return inspector.describe(wait ? await waitFor(call, run) : run);
   },
