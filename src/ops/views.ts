@@ -1,7 +1,7 @@
 // What users see of the stored records. `toWire` makes the JSON of these.
 import { z } from "zod";
 import { type Member, WORKER_STATUSES, workerStatus } from "../core/admission.js";
-import { type Fleet, findGap } from "../core/coverage.js";
+import { CAUSES, type Fleet, findGap } from "../core/coverage.js";
 import type { Diagnosis } from "../core/diagnosis.js";
 import type { Failure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
@@ -102,6 +102,8 @@ export const TaskView = view("Task", {
   compatibility: text,
   state: z.enum(TASK_STATES),
   blocked: z.boolean(),
+  /** Why it is blocked. */
+  cause: z.enum(CAUSES).nullable(),
   attempt: count,
   lostLeases: count,
   /** Of its current or last lease. */
@@ -115,6 +117,7 @@ export type TaskView = z.infer<typeof TaskView>;
 
 export function taskView(task: Task & Lane, fleet: Fleet): TaskView {
   const { workflowId, kind, type, state, attempt, lease } = task;
+  const gap = state === "ready" ? findGap(fleet, task, [kind]) : undefined;
   return {
     taskId: task.id,
     workflowId,
@@ -123,7 +126,8 @@ export function taskView(task: Task & Lane, fleet: Fleet): TaskView {
     taskQueue: task.queue,
     compatibility: task.family,
     state,
-    blocked: state === "ready" && findGap(fleet, task, [kind]) !== undefined,
+    blocked: gap !== undefined,
+    cause: gap?.cause ?? null,
     attempt,
     lostLeases: task.expiries,
     buildId: lease?.buildId ?? null,
