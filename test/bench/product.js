@@ -2,15 +2,20 @@
 import { once } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { connect } from "../../dist/index.js";
-import { chain, single } from "./definitions.js";
+import { pathToFileURL } from "node:url";
 import { startMongoAndRabbit } from "./servers.js";
 
 export const QUEUE = "bench";
-export const COMMAND = join(import.meta.dirname, "../../dist/cli/main.js");
-export const MODULE = join(import.meta.dirname, "definitions.js");
+const ROOT = join(import.meta.dirname, "../..");
+const commandIn = (root) => join(root, "dist/cli/main.js");
+const moduleIn = (root) => join(root, "test/bench/definitions.js");
+export const COMMAND = commandIn(ROOT);
+export const MODULE = moduleIn(ROOT);
 
-export async function startProduct(stage) {
+/** `root` is the folder of a built release. */
+export async function startProduct(stage, root = ROOT) {
+  const { connect } = await import(pathToFileURL(join(root, "dist/index.js")));
+  const { chain, single } = await import(pathToFileURL(moduleIn(root)));
   const urls = await startMongoAndRabbit(stage);
   const env = { KINROUTE_MONGO_URL: urls.mongoUrl, KINROUTE_AMQP_URL: urls.amqpUrl };
   const app = await connect(urls);
@@ -18,7 +23,7 @@ export async function startProduct(stage) {
 
   async function launch(args, more) {
     const options = { env: { ...env, ...more }, stdio: ["ignore", "pipe", "inherit"] };
-    const child = stage.spawn(process.execPath, [COMMAND, ...args, "--json"], options);
+    const child = stage.spawn(process.execPath, [commandIn(root), ...args, "--json"], options);
     const [line] = await once(createInterface(child.stdout), "line");
     return { pid: child.pid, ...JSON.parse(line) };
   }
@@ -31,7 +36,10 @@ export async function startProduct(stage) {
     run,
     serve: () => launch(["serve", "--port", 0]),
     worker: (more) =>
-      launch(["worker", MODULE, "--queue", QUEUE, "--concurrency", 1000], { KINROUTE_BUILD_ID: "live", ...more }),
+      launch(["worker", moduleIn(root), "--queue", QUEUE, "--concurrency", 1000], {
+        KINROUTE_BUILD_ID: "live",
+        ...more,
+      }),
     workflow: (from) => run(chain, { from, steps: 3 }),
     activity: (payload) => run(single, payload),
   };

@@ -4,6 +4,7 @@ import { median } from "./statistics.js";
 
 /** Our figure divided by a peer's, each named as [contestant, row]. A ratio without a bound is only shown. */
 const ratios = [
+  ...["workflows", "latency", "activities"].map((row) => ({ ours: ["kinroute", row], peer: ["kinroute-0.1.0", row] })),
   { ours: ["kinroute", "workflows"], peer: ["restate", "workflows"], atLeast: 1.5 },
   { ours: ["kinroute", "workflows"], peer: ["temporal", "workflows"] },
   { ours: ["kinroute", "latency"], peer: ["restate", "latency"], atMost: 3 },
