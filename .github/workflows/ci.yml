@@ -17,7 +17,10 @@ jobs:
       matrix:
         node: [20, 24]
     steps:
+      # The tests build an earlier release from the history.
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: ${{ matrix.node }}

@@ -51,8 +51,13 @@ export async function command(
 }
 
 /** Runs the built command as a process that leads its own group, as under a shell. */
-export function launch(args: string[], env: NodeJS.ProcessEnv, atEnd: (cleanup: () => Promise<void>) => void) {
-  const child = spawn(process.execPath, [MAIN, ...args], { env, detached: true });
+export function launch(
+  args: string[],
+  env: NodeJS.ProcessEnv,
+  atEnd: (cleanup: () => Promise<void>) => void,
+  main = MAIN,
+) {
+  const child = spawn(process.execPath, [main, ...args], { env, detached: true });
   const output = { stdout: "", stderr: "" };
   for (const name of Object.keys(output)) child[name].setEncoding("utf8").on("data", (text) => (output[name] += text));
   const ended = once(child, "close").then(([code]) => ({ code, ...output }));
