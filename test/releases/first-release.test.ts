@@ -84,7 +84,7 @@ test("an old sweeper leaves the due timers, lapsed leases and messages of a high
 });
 
 test("an old worker of the family is named as outdated, and a new one beside it gets the run", async () => {
-  const { client, oldWorker, newWorker, startRaised, stored } = await fleet();
+  const { client, oldClient, oldWorker, newWorker, startRaised, stored } = await fleet();
   await oldWorker();
   const run = await startRaised("nap", "10ms");
   const { routes, workers } = await client.ops.status();
@@ -96,6 +96,7 @@ test("an old worker of the family is named as outdated, and a new one beside it 
     remedy: expect.stringContaining("newer Kinroute"),
   });
   expect((await client.ops.tasks()).tasks).toMatchObject([{ state: "ready", blocked: true, cause: "outdated" }]);
+  expect((await oldClient.ops.tasks()).tasks).toEqual([]);
 
   await newWorker();
   expect(await run.result()).toBe("new");
