@@ -11,12 +11,16 @@ class NonRetryable(Exception):
     """Raise it from an activity to end its retries."""
 
 
+class Stopped(Exception):
+    """Raise it from an activity that stops early because `cancelled` is set. Returning says that the work was done."""
+
+
 def render(task, cancelled):
     """An activity gets the claim's reply, and an Event that is set once its result is no longer wanted."""
     pages = task["input"]["pages"]
     for _ in range(pages):
         if cancelled.wait(0.1):  # The work on one page.
-            return None
+            raise Stopped()
     return {"pages": pages, "build": setting("KINROUTE_BUILD_ID")}
 
 
@@ -28,7 +32,8 @@ ACTIVITIES = {"render": render}
 GRACE_SECONDS = 20
 WORKER = {"worker_id": f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"}
 log = logging.getLogger("worker")
-queues = set()  # What to consume. Each heartbeat replaces it.
+queues = {}  # What to consume, with each one's family. Each heartbeat replaces it.
+troubles = {}  # What keeps it from working. Heartbeats tell the fleet, which then counts on other workers.
 idle = threading.Event()
 
 
@@ -57,18 +62,23 @@ def execute(path, task):
     cancelled, finished = threading.Event(), threading.Event()
 
     def renew():
-        while not cancelled.is_set() and not finished.wait(task["lease_seconds"] / 3):
-            # A refusal has no such field, and means that the lease is lost.
-            if call(f"{path}/heartbeat", owner).get("cancel_requested", True):
+        # It goes on after a cancellation: the workflow's clean-up waits for as long as the lease is held.
+        while not finished.wait(task["lease_seconds"] / 3):
+            reply = call(f"{path}/heartbeat", owner)
+            if "reason" in reply or reply["cancel_requested"]:
                 cancelled.set()
+            if "reason" in reply and not finished.wait(1):
+                log.warning("Lost the lease of %s of %r: %s", task["type"], task["workflow_id"], reply["message"])
+                troubles["stuck"] = {"message": "Its activity runs on after losing its lease."}
+                finished.wait()
+                troubles.pop("stuck", None)
 
     threading.Thread(target=renew, daemon=True).start()
     try:
-        if task["type"] in ACTIVITIES:
-            reply = call(f"{path}/complete", {**owner, "result": ACTIVITIES[task["type"]](task, cancelled)})
-        else:
-            reply = call(f"{path}/release", {**owner, "unknown_type": True})
+        reply = call(f"{path}/complete", {**owner, "result": ACTIVITIES[task["type"]](task, cancelled)})
         log.info("%s of %r: %s", task["type"], task["workflow_id"], reply.get("reason", "accepted"))
+    except Stopped:
+        call(f"{path}/release", owner)
     except Exception as error:
         log.exception("%s of %r failed", task["type"], task["workflow_id"])
         report = {"name": type(error).__name__, "message": str(error)[:4096]}
@@ -78,10 +88,13 @@ def execute(path, task):
         idle.set()
 
 
-def claim(hint):
+def claim(hint, hand_back):
     try:
         path = f"tasks/{urllib.parse.quote(json.loads(hint)['task_id'], safe='')}"
-        task = call(f"{path}/claim", {**WORKER, "request_id": uuid.uuid4().hex})
+        request = {**WORKER, "request_id": uuid.uuid4().hex}
+        if not (task := call(f"{path}/claim", request, tries=1)):
+            hand_back()  # Another worker may get through. This claim may have been granted, so it is repeated.
+            task = call(f"{path}/claim", request)
     except (ValueError, KeyError, TypeError, NonRetryable) as error:
         return log.warning("Dropping a hint: %r", error)
     if "reason" not in task:
@@ -93,6 +106,13 @@ def claim(hint):
 
 def consume(connection):
     channels, hints = {}, []  # A channel for each queue, so that a missing queue does not close the others.
+
+    def hand_back():
+        for channel in channels.values():
+            if channel.is_open:
+                channel.close()
+        channels.clear()
+
     while True:
         # Closing a channel hands its hint back, so none waits behind a long activity.
         wanted = set(queues) if idle.wait(1) else set()
@@ -104,14 +124,16 @@ def consume(connection):
                 channels[name] = connection.channel()
                 channels[name].basic_qos(prefetch_count=1)
                 channels[name].basic_consume(name, lambda *delivery: hints.append(delivery))
+                troubles.pop(name, None)
             except pika.exceptions.ChannelClosedByBroker as error:
                 log.warning("Cannot consume %s: %s", name, error)
-                queues.discard(name)
+                troubles[name] = {"message": f"It cannot consume its queue: {error}", "compatibility": queues.pop(name, None)}
         connection.process_data_events(time_limit=0 if hints or not idle.is_set() else 0.25)
         if hints:
             channel, delivery, _, hint = hints.pop(0)
             if channel.is_open:
-                claim(hint)
+                claim(hint, hand_back)
+            if channel.is_open:
                 channel.basic_ack(delivery.delivery_tag)
 
 
@@ -119,9 +141,11 @@ def stay_connected(brokers):
     while True:
         try:
             with pika.BlockingConnection(brokers) as connection:
+                troubles.pop("broker", None)
                 consume(connection)
         except Exception as error:
             log.warning("Connecting to RabbitMQ again: %r", error)
+            troubles["broker"] = {"message": f"It has no connection to RabbitMQ ({type(error).__name__})."}
             time.sleep(1)
 
 
@@ -133,13 +157,16 @@ def stay_registered():
         "build_id": setting("KINROUTE_BUILD_ID"),
         "current_compatibility": setting("DW_V2_CURRENT_COMPATIBILITY"),
         "supported_compatibilities": setting("DW_V2_SUPPORTED_COMPATIBILITIES").split(","),
+        "activity_types": list(ACTIVITIES),
     }
     while True:
-        reply = call("heartbeat", WORKER)
+        if not (reply := call("heartbeat", {**WORKER, "troubles": list(troubles.values())}, tries=1)):
+            queues = {}  # It could claim nothing, so it leaves the hints to others.
+            continue
         if "reason" in reply:
             reply = call("register", registration)
             log.info("Registered as %s", WORKER["worker_id"])
-        queues = {queue["name"] for queue in reply["queues"]}
+        queues = {queue["name"]: queue["compatibility"] for queue in reply["queues"]}
         time.sleep(reply["heartbeat_interval_seconds"])
 
 
@@ -148,6 +175,8 @@ def main():
     logging.getLogger("pika").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     brokers = [pika.URLParameters(url.strip()) for url in os.environ["KINROUTE_AMQP_URL"].split(",")]
+    for broker in brokers:
+        broker.heartbeat = broker.heartbeat or 10  # How a connection that has gone silent is noticed.
     idle.set()
     threading.Thread(target=stay_connected, args=(brokers,), daemon=True).start()
     try:
