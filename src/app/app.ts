@@ -3,6 +3,7 @@ import { KinrouteError } from "../core/errors.js";
 import { type IdentityOptions, resolveIdentity } from "../core/families.js";
 import { FORMAT, type Formatted } from "../core/format.js";
 import { checkId, checkName, invalid, quote } from "../core/names.js";
+import { checkOptions } from "../core/options.js";
 import { Ops } from "../ops/ops.js";
 import { type NamedStartOptions, type StartOptions, startRequest } from "../ops/start-request.js";
 import type { Context } from "../router/context.js";
@@ -20,6 +21,17 @@ export interface WorkerOptions extends Definitions, IdentityOptions {
   /** Unique among live workers. Default: the host's name and a random part. */
   id?: string;
 }
+
+const WORKER_OPTIONS = [
+  "queue",
+  "workflows",
+  "activities",
+  "concurrency",
+  "id",
+  "buildId",
+  "current",
+  "supported",
+] as const;
 
 /** A connection to one namespace: it starts runs, hosts workers and operates the fleet. */
 export class App {
@@ -73,6 +85,7 @@ export class App {
   async startWorker(options: WorkerOptions): Promise<Worker> {
     // `close` stops only the workers that it finds.
     if (this.closed) throw new KinrouteError("closed", "The app is closed.");
+    checkOptions("startWorker", options, WORKER_OPTIONS);
     const { settings } = this;
     const { buildId = settings.buildId, current = settings.current, supported = settings.supported } = options;
     const { concurrency = 64, id = `${hostname().slice(0, 64)}-${this.router.context.host.id()}` } = options;

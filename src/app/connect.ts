@@ -3,13 +3,15 @@ import { destination, pino } from "pino";
 import { openRabbitBroker } from "../broker/rabbit/index.js";
 import { KinrouteError } from "../core/errors.js";
 import { invalid } from "../core/names.js";
+import { checkOptions } from "../core/options.js";
 import { runningDev } from "../dev/state.js";
 import { systemHost } from "../runtime/host.js";
 import { openMongoStore } from "../store/mongo/index.js";
 import { App } from "./app.js";
-import { type ConnectOptions, readSettings, type Settings, VARIABLES } from "./settings.js";
+import { type ConnectOptions, readSettings, SETTING_KEYS, type Settings, VARIABLES } from "./settings.js";
 
 export async function connect(options: ConnectOptions = {}): Promise<App> {
+  checkOptions("connect", options, [...SETTING_KEYS, "logger", "source", "brokerOptional"]);
   const settings = readSettings(options);
   const { namespace } = settings;
   const { url, urls } = serviceUrls(settings);

@@ -2,6 +2,7 @@ import { splitAmqpUrls } from "../broker/rabbit/address.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import type { IdentityOptions } from "../core/families.js";
 import { checkFamily, checkName } from "../core/names.js";
+import { LEAST_RETENTION_MS } from "../core/retention.js";
 import type { Timing } from "../router/context.js";
 import type { Logger } from "../runtime/host.js";
 
@@ -17,7 +18,7 @@ export interface ConnectOptions extends IdentityOptions {
   lease?: Duration;
   /** How long without a heartbeat makes a worker stale. Default 30s. */
   workerTtl?: Duration;
-  /** How long closed runs are kept. Default 30d. */
+  /** The least time for which the namespace keeps closed runs. Default: as it is stored, at first 30d. */
   retention?: Duration;
   operatorToken?: string;
   workerToken?: string;
@@ -43,6 +44,8 @@ export const VARIABLES = {
   workerToken: "KINROUTE_WORKER_TOKEN",
 } as const;
 
+export const SETTING_KEYS = Object.keys(VARIABLES) as (keyof typeof VARIABLES)[];
+
 export interface Settings extends Timing, IdentityOptions {
   mongoUrl?: string;
   amqpUrls: string[];
@@ -61,6 +64,7 @@ export function readSettings(options: ConnectOptions, env: NodeJS.ProcessEnv = p
       .map((value) => (typeof value === "string" ? value.trim() : value))
       .find((value) => value !== undefined && value !== "") as ConnectOptions[K];
   const current = get("current");
+  const retention = get("retention");
   return {
     mongoUrl: get("mongoUrl"),
     amqpUrls: [get("amqpUrl") ?? []].flat().flatMap(splitAmqpUrls),
@@ -70,7 +74,7 @@ export function readSettings(options: ConnectOptions, env: NodeJS.ProcessEnv = p
     supported: get("supported"),
     leaseMs: parseDuration("lease", get("lease") ?? "30s", LEAST_MS),
     workerTtlMs: parseDuration("worker TTL", get("workerTtl") ?? "30s", LEAST_MS),
-    retentionMs: parseDuration("retention", get("retention") ?? "30d", LEAST_MS),
+    retentionMs: retention === undefined ? undefined : parseDuration("retention", retention, LEAST_RETENTION_MS),
     operatorToken: get("operatorToken"),
     workerToken: get("workerToken"),
   };

@@ -116,11 +116,12 @@ async function serveMetrics(app: App, { metricsHost, metricsPort }: WorkerFlags)
   return startMetricsServer(app, { host: metricsHost, port: metricsPort });
 }
 
-function serve(flags: ServeFlags, logger: Logger, local?: ServiceUrls): Promise<void> {
+async function serve(flags: ServeFlags, logger: Logger, local?: ServiceUrls): Promise<void> {
+  const { checkAccess, startServer } = await import("../http/server.js");
+  checkAccess(readSettings(flags), flags.host);
   return withApp(
     flags,
     async (app) => {
-      const { startServer } = await import("../http/server.js");
       const signal = interruption();
       const { url, close } = await startServer(app, { host: flags.host, port: flags.port });
       const { namespace } = app.settings;

@@ -1,7 +1,7 @@
 // What every command shares: a connection, and the way a result is shown.
 import { hostname, userInfo } from "node:os";
 import type { App } from "../app/app.js";
-import type { ConnectOptions } from "../app/settings.js";
+import { type ConnectOptions, SETTING_KEYS } from "../app/settings.js";
 import { warningsOnly } from "./log.js";
 import type { Globals } from "./settings.js";
 import { print, printJson, tell } from "./terminal.js";
@@ -24,7 +24,8 @@ export async function withApp(
   // Loaded only now, so that help and wrong usage do not wait for the drivers.
   const { connect } = await import("../app/connect.js");
   const source = `${user()}@${hostname()} cli`;
-  const app = await connect({ ...flags, logger: warningsOnly, source, ...options });
+  const settings = Object.fromEntries(SETTING_KEYS.map((key) => [key, flags[key]]));
+  const app = await connect({ ...settings, logger: warningsOnly, source, ...options });
   try {
     await use(app);
   } finally {

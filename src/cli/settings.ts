@@ -19,7 +19,7 @@ const SETTINGS: Record<Setting, [flag: string, meaning: string]> = {
   supported: ["--supported <families>", "this worker's families, with commas"],
   lease: ["--lease <duration>", "the length of a lease"],
   workerTtl: ["--worker-ttl <duration>", "silence that makes a worker stale"],
-  retention: ["--retention <duration>", "how long closed runs are kept"],
+  retention: ["--retention <duration>", "keep closed runs at least this long"],
   workerToken: ["--worker-token <token>", "opens /api/worker only"],
 };
 

@@ -78,7 +78,8 @@ function originOf(link: unknown): Origin {
 
 function describe(link: unknown): Failure {
   const name = clip(read(link, "name") ?? "Error", NAME_CHARS);
-  const own = read(link, "message") ?? link;
+  const stated = read(link, "message");
+  const own = stated === undefined ? link : (stated ?? "");
   // Node's error for a refused connection to a name with two addresses has no message of its own.
   const message = own === "" ? (read(membersOf(link)[0], "message") ?? name) : own;
   const stack = read(link, "stack");

@@ -26,6 +26,7 @@ export const STATUSES = {
   task_queue_mismatch: 409,
   task_not_claimable: 409,
   stale_fence: 409,
+  id_in_use: 409,
   run_closed: 409,
   run_not_retryable: 409,
   no_active_worker: 409,

@@ -1,5 +1,6 @@
 import Fastify, { errorCodes, type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { App } from "../app/app.js";
+import type { Settings } from "../app/settings.js";
 import { addConsole } from "../console/index.js";
 import { isRefusal } from "../core/errors.js";
 import { invalid, quote } from "../core/names.js";
@@ -29,6 +30,11 @@ const ARRIVAL_MS = 60_000;
 const CLOSE_MS = 10_000;
 const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
+/** Throws what `startServer` would, before any service is connected to. */
+export function checkAccess(settings: Settings, host: string | undefined): void {
+  guardFor(settings, listenHost(host));
+}
+
 /** It holds no state but its requests, so any number can serve one namespace. */
 export async function startServer(app: App, options: { host?: string; port?: number } = {}): Promise<Server> {
   const { port = 7420 } = options;
@@ -55,7 +61,7 @@ export async function startServer(app: App, options: { host?: string; port?: num
   // Before the body is read, so that a caller without a token costs next to nothing.
   fastify.addHook("onRequest", (request, reply, next) => {
     reply.header("x-content-type-options", "nosniff").header("cache-control", "no-store");
-    const denial = guard(request.routeOptions.url ?? "", request.headers);
+    const denial = guard(request.routeOptions.url ?? "", request.headers, request.raw.httpVersion);
     if (denial) deny(reply, denial);
     else next();
   });

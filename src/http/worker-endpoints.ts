@@ -48,6 +48,18 @@ const ClaimView = view("Claim", {
 });
 
 const owner = { worker_id: name, fence: z.int().describe("From the claim. It stays the same for the whole lease.") };
+/** A refusal would leave the task to its lease, so a value that is not text is shown as text. */
+const anyText = (description: string): z.ZodOptional<z.ZodUnknown> => z.unknown().optional().describe(description);
+const thrown = z.preprocess(
+  (error) => (typeof error === "object" && error !== null && !Array.isArray(error) ? error : { message: error }),
+  z.strictObject({
+    message: anyText("Text. The first 4,096 characters are kept."),
+    name: anyText("The error's class. Default Error."),
+    stack: anyText("Text. The first 4,096 characters are kept."),
+    cause: anyText("What led to it: again {message, name, stack, cause}."),
+    non_retryable: optional(z.boolean(), "Ends the retries, also those of the workflow that it fails."),
+  }),
+);
 const onLease = {
   params: { id },
   reply: view("Accepted", { accepted: z.literal(true) }),
@@ -195,17 +207,10 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
       id: "failTask",
       summary: "Report a failure. It spends an attempt.",
       ...onLease,
-      body: {
-        ...owner,
-        error: z.strictObject({
-          message: z.string().describe("The first 4,096 characters are kept."),
-          name: optional(z.string(), "The error's class. Default Error."),
-          non_retryable: optional(z.boolean(), "Ends the retries."),
-        }),
-      },
+      body: { ...owner, error: thrown },
     },
-    ({ error, ...fields }, { app }) =>
-      settle(app, fields, { type: "fail", error: toFailure(error), final: error.non_retryable ?? false }),
+    ({ error: { message = null, non_retryable: final = false, ...rest }, ...fields }, { app }) =>
+      settle(app, fields, { type: "fail", error: toFailure({ message, ...rest }), final }),
   ),
   endpoint(
     "POST /api/worker/tasks/{id}/release",

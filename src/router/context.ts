@@ -5,7 +5,8 @@ import type { Store } from "../store/store.js";
 export interface Timing {
   leaseMs: number;
   workerTtlMs: number;
-  retentionMs: number;
+  /** This process's own setting, which can only lengthen the namespace's. */
+  retentionMs?: number;
 }
 
 /** Everything that a router reaches the world through. */

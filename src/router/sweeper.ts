@@ -8,13 +8,13 @@ import type { Deliveries } from "./deliveries.js";
 import type { LostHints } from "./lost-hints.js";
 import type { Orphans } from "./orphans.js";
 import { IDLE_TRANSACTION_MS, type Registry } from "./registry.js";
+import { Purger } from "./retention.js";
 import { Turns } from "./turns.js";
 
 const TASKS_PER_PASS = 500;
 /** A pass goes on without a run that another writer holds, which would otherwise delay every timer. */
 const PATIENCE_MS = 2000;
 const FORGET_STALE_WORKER_MS = 3_600_000;
-const PURGE_BATCH = 200;
 
 /**
  * Upkeep. It runs in every worker and server and needs no leader, since each of its writes is checked against
@@ -26,6 +26,7 @@ export class Sweeper {
   private readonly deliveries: Deliveries;
   private readonly lostHints: LostHints;
   private readonly orphans: Orphans;
+  private readonly purger: Purger;
   private readonly turns = { delayed: new Turns(), leased: new Turns() };
   private readonly waking = new Set<string>();
   private loops: Loop[] = [];
@@ -36,6 +37,7 @@ export class Sweeper {
     this.registry = registry;
     this.deliveries = deliveries;
     this.lostHints = lostHints;
+    this.purger = new Purger(context);
     this.orphans = orphans;
   }
 
@@ -45,6 +47,9 @@ export class Sweeper {
     const loop = (name: string, everyMs: number, pass: () => Promise<unknown>): Loop =>
       new Loop(host, name, () => everyMs, pass);
     this.startedAt = host.elapsed();
+    const retention = loop("Applying retention", 10_000, () => this.applyRetention());
+    // At once, so that the namespace has this process's setting before any other acts without it.
+    void retention.now();
     this.loops = [
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
       loop("Expiring leases", Math.min(1000, leaseMs / 2), () => this.wakeDue("leased")),
@@ -52,7 +57,7 @@ export class Sweeper {
       loop("Giving early runs a family", 2000, () => this.orphans.adopt()),
       loop("Ending abandoned transactions", 2000, () => store.endIdleTransactions(IDLE_TRANSACTION_MS)),
       loop("Tidying the fleet", 5000, () => this.tidyFleet()),
-      loop("Applying retention", 10_000, () => this.applyRetention()),
+      retention,
       loop("Migrating the namespace", 10_000, () => store.migrate()),
     ];
   }
@@ -97,8 +102,7 @@ export class Sweeper {
     }
   }
 
-  async applyRetention(): Promise<boolean> {
-    const { store, retentionMs, format } = this.context;
-    return (await store.purge(store.now() - retentionMs, PURGE_BATCH, format)) >= PURGE_BATCH;
+  applyRetention(): Promise<boolean> {
+    return this.purger.pass();
   }
 }

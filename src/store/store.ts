@@ -13,6 +13,7 @@ import type {
   TaskState,
   WorkerRecord,
 } from "../core/model.js";
+import type { Retention } from "../core/retention.js";
 
 /** Up to `limit` records in a fixed order of their ids, starting after the id `after`. */
 export interface Page {
@@ -60,6 +61,8 @@ export interface Store {
   /** The current runs of these workflow ids. */
   runs(workflowIds: string[]): Promise<Run[]>;
   pastRun(runId: string): Promise<Run | undefined>;
+  /** The last run of a chain whose workflow id has been used again. */
+  endOfPastChain(chainId: string): Promise<Run | undefined>;
   /** Current runs by workflow id, without their input. */
   findRuns(filter: RunFilter, page: Page): Promise<Run[]>;
   /** From one snapshot, so that a parent that starts a child and closes is never missed along with it. */
@@ -106,6 +109,11 @@ export interface Store {
   /** Highest id, so newest, first. */
   audit(filter: { action?: string }, page: Page): Promise<AuditEntry[]>;
 
+  retention(): Promise<Retention | undefined>;
+  /** Writes it if the stored version is one less (none for version 1), and says whether it did. */
+  saveRetention(retention: Retention): Promise<boolean>;
+  /** The number of runs, current or past, that closed before this time. */
+  countClosed(before: number): Promise<number>;
   /**
    * Removes up to `limit` runs, current or past, that closed before this time, with their histories. It leaves those
    * above `format`. Gives the count.

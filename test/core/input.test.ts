@@ -169,7 +169,7 @@ describe("retries", () => {
 
 describe("settings", () => {
   test("have their defaults, also where a variable is empty", () => {
-    const defaults = { namespace: "default", leaseMs: 30_000, workerTtlMs: 30_000, retentionMs: 30 * 86_400_000 };
+    const defaults = { namespace: "default", leaseMs: 30_000, workerTtlMs: 30_000, retentionMs: undefined };
     expect(readSettings({}, { KINROUTE_LEASE: " ", KINROUTE_NAMESPACE: "" })).toEqual({ ...defaults, amqpUrls: [] });
   });
 

@@ -1,3 +1,4 @@
+import { connect } from "node:net";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { guardFor } from "../../src/http/access.js";
 import { listenHost } from "../../src/http/listen.js";
@@ -62,6 +63,26 @@ describe("without tokens", () => {
     await expect(startServer(open.app, { port: Number(new URL(server.url).port) })).rejects.toThrow("it is in use");
   });
 
+  test("it uses only services on loopback, and names no password", () => {
+    const local = { mongoUrl: "mongodb://u:p@localhost:1,[::1]:2/db", amqpUrls: ["amqp://127.0.0.1"] };
+    expect(() => guardFor(local, "127.0.0.1")).not.toThrow();
+    for (const remote of [
+      { mongoUrl: "mongodb://u:secret@localhost,db.example" },
+      { mongoUrl: "mongodb+srv://db.example/" },
+      { amqpUrls: ["amqp://localhost", "amqps://u:secret@db.example"] },
+    ]) {
+      expect(() => guardFor({ ...local, ...remote }, "127.0.0.1")).toThrow('on loopback, not "db.example"');
+      expect(() => guardFor({ ...local, ...remote, ...TOKENS }, "127.0.0.1")).not.toThrow();
+    }
+  });
+
+  test("a proxy that adds no header is known by its HTTP/1.0", async () => {
+    const { host, port } = new URL(open.url);
+    const socket = connect(Number(port), "127.0.0.1");
+    socket.write(`GET /api/fleet HTTP/1.0\r\nHost: ${host}\r\nConnection: close\r\n\r\n`);
+    expect(Buffer.concat(await socket.toArray()).toString()).toMatch(/^HTTP\S+ 403.*through a proxy/s);
+  });
+
   test("an empty host means loopback", () => {
     for (const host of [undefined, "", " \r\n", "[]"]) expect(listenHost(host)).toBe("127.0.0.1");
   });
@@ -74,7 +95,11 @@ describe("without tokens", () => {
     { "sec-fetch-site": "same-site" },
     { host: "rebound.example:7420", origin: "http://rebound.example:7420", "sec-fetch-site": "same-origin" },
     { host: "127.0.0.1.example" },
-  ])("a page that sends %j can neither read nor change anything", async (headers) => {
+    { "x-forwarded-for": "192.0.2.1" },
+    { "x-real-ip": "192.0.2.1" },
+    { forwarded: "for=192.0.2.1" },
+    { via: "1.1 Caddy" },
+  ])("a page or proxy that sends %j can neither read nor change anything", async (headers) => {
     for (const line of [...LINES, "GET /metrics", "OPTIONS /api/workflows"]) {
       const answer = await send(open.url, line, line.startsWith("POST") ? START : undefined, headers);
       expect(answer, line).toMatchObject(refusal(403, "forbidden"));

@@ -46,7 +46,7 @@ test.each([
   ["POST /api/worker/register", { worker_id: "w", task_queue: "q", current_compatibility: "*" }, '"current_compat'],
   ["POST /api/worker/register", { worker_id: "w", task_queue: "q", supported_compatibilities: ["a,b"] }, 'ties[0]"'],
   ["POST /api/worker/tasks/t.1/complete", { worker_id: "w", fence: "2" }, '"fence"'],
-  ["POST /api/worker/tasks/t.1/fail", { worker_id: "w", fence: 2, error: { message: {} } }, '"error.message"'],
+  ["POST /api/worker/tasks/t.1/fail", { worker_id: "w", fence: 2, error: { retry: false } }, '"error.retry"'],
   ["GET /api/workflows?cursor=nonsense", undefined, "cursor"],
   ["GET /api/tasks?limit=1001", undefined, "limit"],
   ["GET /api/tasks?limit=many", undefined, '"limit"'],
@@ -179,6 +179,7 @@ async function makeWorld(name: string, routeId: string) {
     attempts: 2,
     backoff: "1s",
     timeout: "1h",
+    duration: "30d",
   };
 }
 

@@ -1,5 +1,6 @@
 import { MongoClient } from "mongodb";
 import { expect, test } from "vitest";
+import { expiredBefore, proposeRetention } from "../../src/core/retention.js";
 import { type App, defineActivity, defineSignal, defineWorkflow } from "../../src/index.js";
 import { testBed, untilDiagnosed } from "../support/app.js";
 import { mongoUrl } from "../support/namespace.js";
@@ -21,15 +22,18 @@ const chain = defineWorkflow({
 });
 const worker = { queue, workflows: [waiter, child, parent, chain], activities: [echo] };
 
-/** `app` keeps runs for 30 days. `janitor` keeps them for 100 ms, and removes them only when a test says so. */
+/** The namespace keeps runs for 30 days, and for 100 ms from the first `pass` on. */
 async function setUp() {
   const bed = testBed();
-  const [app, janitor] = await Promise.all([bed.connect(), bed.connect({ retention: "100ms" })]);
+  const [app, janitor] = await Promise.all([bed.connect(), bed.connect()]);
   const client = new MongoClient(mongoUrl());
   bed.defer(() => client.close());
   const db = client.db(new URL(mongoUrl()).pathname.slice(1) || "kinroute");
   const count = (name: string) => db.collection(`${bed.namespace}.${name}`).countDocuments();
-  const pass = () => janitor.router.sweeper.applyRetention();
+  const pass = async () => {
+    await janitor.ops.retention("100ms");
+    return janitor.router.sweeper.applyRetention();
+  };
   return {
     bed,
     app,
@@ -112,4 +116,44 @@ test("ids that are reused while their old runs are being removed keep their new 
   await freshWorker();
   const results = [...early, ...racing].map((run) => run.signal(go, run.id).then(() => run.result()));
   expect(await Promise.all(results)).toEqual(names);
+});
+
+test("no process shortens what another keeps, and the command does, after a dry run that counts the loss", async () => {
+  const { bed, app, count, age } = await setUp();
+  await (await bed.connect({ retention: "365d" })).router.sweeper.applyRetention();
+  await (await app.start(waiter, undefined, { queue })).terminate();
+  await age();
+  const hasty = await bed.connect({ retention: "100ms" });
+  for (const process of [app, hasty]) await process.router.sweeper.applyRetention();
+  expect(await app.ops.retention()).toMatchObject({ retentionSeconds: 365 * 86_400, expiredRuns: 0 });
+  expect(bed.logged.join()).toContain("keeps closed runs for 365d, not 100ms");
+
+  expect(await app.ops.retention("100ms", { dryRun: true })).toMatchObject({ expiredRuns: 1, dryRun: true });
+  await hasty.router.sweeper.applyRetention();
+  expect(await count("runs")).toBe(1);
+
+  await app.ops.retention("100ms");
+  await app.router.sweeper.applyRetention();
+  expect(await count("runs")).toBe(0);
+  expect((await app.ops.audit({ action: "retention" })).entries).toMatchObject([{ request: { duration: "100ms" } }]);
+  await expect(app.ops.retention(365)).rejects.toMatchObject({ code: "invalid_argument" });
+});
+
+test("the command names the workers that go by their own setting", async () => {
+  const { app, freshWorker } = await setUp();
+  await freshWorker();
+  const { store } = app.router.context;
+  const [{ format, release, ...old }] = await store.workers();
+  await store.saveWorker({ ...old, id: "old" });
+  expect(await app.ops.retention("365d")).toMatchObject({
+    outdatedWorkers: ["old"],
+    warnings: [expect.stringContaining('"old"')],
+  });
+});
+
+test("a default that nobody chose removes nothing until it has stood for its own length", () => {
+  const day = 86_400_000;
+  const assumed = proposeRetention(undefined, undefined, 400 * day);
+  expect([429, 431].map((days) => expiredBefore(assumed, days * day))).toEqual([0, 401 * day]);
+  expect(expiredBefore(proposeRetention(assumed, 30 * day, 401 * day), 401 * day)).toBe(371 * day);
 });

@@ -5,6 +5,7 @@ import type { COMMANDS } from "../../ops/commands/index.js";
 import { buildChangeLines, checkLines, moveLines, retireLines, tallyLine } from "./changes.js";
 import { buildsLines, fleetLines, workersLines } from "./fleet.js";
 import { sections } from "./layout.js";
+import { retentionLines } from "./retention.js";
 import { auditLines, historyLines, runLines, runsLines, tasksLines } from "./runs.js";
 
 type View<C> =
@@ -25,6 +26,7 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
   retry: [runLines, ({ retried, dryRun }) => [tallyLine(retried, "run", "retried", dryRun)]],
   requeue: ({ requeued, dryRun }) => [tallyLine(requeued, "task", "requeued", dryRun)],
   fail: runLines,
+  retention: [retentionLines, retentionLines],
 
   status: fleetLines,
   runs: runsLines,

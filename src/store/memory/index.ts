@@ -16,6 +16,7 @@ import {
   type TaskState,
   type WorkerRecord,
 } from "../../core/model.js";
+import type { Retention } from "../../core/retention.js";
 import { AUDIT_MS, RECEIPT_MS } from "../retention.js";
 import type { Counts, Heartbeat, Page, RunFilter, Store, TaskFilter } from "../store.js";
 
@@ -24,6 +25,7 @@ export class MemoryStore implements Store {
   readonly now: () => number;
   readonly #runs = new Map<string, Run>();
   readonly #pastRuns = new Map<string, Run>();
+  #retention: Retention | undefined;
   /** By run id, then by `from`. */
   readonly #segments = new Map<string, Map<number, HistoryEvent[]>>();
   readonly #tasks = new Map<string, Task>();
@@ -95,6 +97,11 @@ export class MemoryStore implements Store {
 
   async pastRun(runId: string): Promise<Run | undefined> {
     return pick(this.#pastRuns, [runId])[0];
+  }
+
+  async endOfPastChain(chainId: string): Promise<Run | undefined> {
+    const last = [...this.#pastRuns.values()].find((run) => run.start.chainId === chainId && !run.nextRunId);
+    return last && copy(last);
   }
 
   async findRuns({ statuses, ...fields }: RunFilter, page: Page): Promise<Run[]> {
@@ -219,6 +226,21 @@ export class MemoryStore implements Store {
   async audit(filter: { action?: string }, page: Page): Promise<AuditEntry[]> {
     const kept = where(this.#audit).filter(({ entry, expiresAt }) => expiresAt > this.now() && has(entry, filter));
     return copy(paged(kept, ({ entry }) => entry.id, page, -1).map(({ entry }) => entry));
+  }
+
+  async retention(): Promise<Retention | undefined> {
+    return this.#retention && copy(this.#retention);
+  }
+
+  async saveRetention(retention: Retention): Promise<boolean> {
+    if ((this.#retention?.version ?? 0) !== retention.version - 1) return false;
+    this.#retention = copy(retention);
+    return true;
+  }
+
+  async countClosed(before: number): Promise<number> {
+    return [...this.#pastRuns.values(), ...this.#runs.values()].filter((run) => (run.closedAt ?? before) < before)
+      .length;
   }
 
   async purge(closedBefore: number, limit: number, format: number): Promise<number> {

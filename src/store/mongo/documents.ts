@@ -11,6 +11,7 @@ import {
   type TaskState,
   type WorkerRecord,
 } from "../../core/model.js";
+import type { Retention } from "../../core/retention.js";
 
 export type Keyed<T, K extends keyof T> = Omit<T, K> & { _id: string };
 
@@ -29,7 +30,7 @@ export interface Documents {
   queues: Keyed<QueueRecord, "name">;
   workers: Keyed<WorkerRecord, "id"> & { grants?: number };
   routes: Route & { _id: string };
-  meta: { _id: string; version: number };
+  meta: { _id: string; version: number } & Partial<Retention>;
 }
 
 export function toDocument<T extends Record<K, string>, K extends keyof T>(record: T, key: K): Keyed<T, K> {

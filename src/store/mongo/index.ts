@@ -17,12 +17,13 @@ import {
   type TaskState,
   type WorkerRecord,
 } from "../../core/model.js";
+import type { Retention } from "../../core/retention.js";
 import { AUDIT_MS } from "../retention.js";
 import type { Counts, Heartbeat, Page, RunFilter, Store, TaskFilter } from "../store.js";
 import { type Collections, openCollections } from "./collections.js";
 import { commit } from "./commit.js";
 import { Connection, type Limit, LONG, QUICK } from "./connection.js";
-import { fromState, idFilters, toDocument, toRun, toTask, toWorker, under } from "./documents.js";
+import { type Documents, fromState, idFilters, toDocument, toRun, toTask, toWorker, under } from "./documents.js";
 import { codeOf, DUPLICATE_KEY } from "./errors.js";
 import { purge, readEvents } from "./history.js";
 import { migrate } from "./migrations.js";
@@ -87,8 +88,16 @@ class MongoStore implements Store {
     return (await this.#find(this.#db.runs, { _id: { $in: workflowIds } })).map(toRun);
   }
 
-  async pastRun(runId: string): Promise<Run | undefined> {
-    const found = await this.#find(this.#db.past_runs, { _id: runId });
+  pastRun(runId: string): Promise<Run | undefined> {
+    return this.#findPast({ _id: runId });
+  }
+
+  endOfPastChain(chainId: string): Promise<Run | undefined> {
+    return this.#findPast({ "start.chainId": chainId, nextRunId: { $exists: false } });
+  }
+
+  async #findPast(filter: Filter<Documents["past_runs"]>): Promise<Run | undefined> {
+    const found = await this.#find(this.#db.past_runs, filter, { limit: 1 });
     return found.map(({ _id, ...fields }) => ({ runId: _id, ...fields }))[0];
   }
 
@@ -216,6 +225,28 @@ class MongoStore implements Store {
     const filter = { _id: after === undefined ? undefined : { $lt: after }, action };
     const found = await this.#find(this.#db.audit, filter, { ...LONG, sort: { _id: -1 }, limit });
     return found.map(({ _id, expiresAt: _, ...fields }) => ({ id: _id, ...fields }));
+  }
+
+  async retention(): Promise<Retention | undefined> {
+    const [found] = await this.#find(this.#db.meta, { _id: "retention" }, { projection: { _id: 0 } });
+    return found as Retention | undefined;
+  }
+
+  saveRetention(retention: Retention): Promise<boolean> {
+    const _id = "retention";
+    return this.#call(async ({ meta }) => {
+      if (retention.version === 1) return inserted(meta.insertOne({ _id, ...retention }, QUICK));
+      return (await meta.replaceOne({ _id, version: retention.version - 1 }, retention, QUICK)).matchedCount === 1;
+    });
+  }
+
+  countClosed(before: number): Promise<number> {
+    const closed = { closedAt: { $lt: before } };
+    return this.#call(
+      async ({ runs, past_runs }) =>
+        (await runs.countDocuments(closed, LONG)) + (await past_runs.countDocuments(closed, LONG)),
+      LONG,
+    );
   }
 
   purge(closedBefore: number, limit: number, format: number): Promise<number> {

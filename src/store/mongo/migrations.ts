@@ -49,6 +49,7 @@ export const MIGRATIONS: Migration[] = [
       },
     ],
   },
+  { past_runs: [{ name: "chain", key: { "start.chainId": 1, nextRunId: 1 } }] },
 ];
 
 /** There is no time limit: MongoDB would give up a large index at the limit, and every try would begin again. */
