@@ -53,7 +53,7 @@ test("the router, the worker and the operator's commands know the store and the 
 test("core and workflow have no I/O, clock or chance of their own", () => {
   const isPure = (file: string) => ["core", "workflow"].includes(top(file));
   const packages = imports.filter(({ from, own }) => isPure(from) && !own).map(({ to }) => to);
-  expect(new Set(packages)).toEqual(new Set(["node:crypto", "node:util"]));
+  expect(new Set(packages)).toEqual(new Set(["node:crypto", "node:util", "node:v8"]));
   const impure = /Date\.now\(|new Date\(\)|performance\.|Math\.random\(|random(UUID|Bytes|Int)|setTimeout|process\.env/;
   expect(files.filter((file) => isPure(file) && impure.test(source(file)))).toEqual([]);
 });

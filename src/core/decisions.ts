@@ -1,61 +1,98 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Draft } from "./draft.js";
-import { addWorkflowTask, beginRun } from "./effects.js";
-import type { Decision, Ending, HistoryEvent, News } from "./events.js";
+import { addWorkflowTask, beginRun, type Lineage } from "./effects.js";
+import type { Failure } from "./errors.js";
+import { type Decided, type Decision, type Ending, RULES } from "./events.js";
 import { formatOf } from "./format.js";
-import type { Pin, Stamp } from "./model.js";
+import type { Payload, Pin, Stamp } from "./model.js";
 import { retryDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
-import { CANCELLED, close, closeOverLimit, dropSteps, isOverLimit, tell } from "./runs.js";
+import { CANCELLED, cancel, close, closeOverLimit, dropSteps, isOverLimit, stopSteps } from "./runs.js";
+import { carry } from "./signals.js";
 import { kindOf } from "./steps/index.js";
 
 /** `upgrade` is where a new run of this id would be pinned now; only a continue-as-new that asks for it takes it. */
 export function applyDecision(draft: Draft, state: RunState, decision: Decision, stamp: Stamp, upgrade?: Pin): void {
-  const { seen, commands, dropped, end } = decision;
-  const more = { events: commands.length + 2, bytes: commands.reduce((sum, command) => sum + eventBytes(command), 0) };
+  const { commands, dropped, stopped, end } = decision;
+  const more = { events: commands.length + 3, bytes: commands.reduce((sum, command) => sum + eventBytes(command), 0) };
   if (commands.length > 0 && isOverLimit(state, 1, more)) {
     closeOverLimit(draft, state);
     return;
   }
-  const goesOn = formatOf(state.run) > 1 ? "none" : undefined;
-  draft.append(state, { type: "workflow_decided", seen, end: end?.type ?? goesOn, ...stamp });
+  draft.append(state, record(state, decision, stamp));
   for (const command of commands) {
     draft.append(state, command);
     kindOf(command).schedule(draft, state, command);
   }
   dropSteps(draft, state, dropped);
+  if (!end) stopSteps(draft, state, stopped);
   addWorkflowTask(draft, state);
-  if (end) finish(draft, state, decision, end, upgrade);
+  if (end) finish(draft, state, end, upgrade);
 }
 
-function finish(draft: Draft, state: RunState, decision: Decision, end: Ending, upgrade?: Pin): void {
-  const { run } = state;
-  const { chainId, parent, attempt } = run.start;
-  const follow = (spec: { input?: string }, lineage: Partial<typeof run.start>, delayMs?: number): void => {
-    const inherited = { family: run.family, pinnedBy: run.pinnedBy, chainId, parent, previousRunId: run.runId };
-    const runId = state.run.nextRunId as string;
-    const next = beginRun(draft, { ...run, ...spec, runId }, { ...inherited, origin: "retry", ...lineage }, delayMs);
-    for (const news of unread(state, decision)) if (next.running) tell(draft, next, news);
+function record({ run }: RunState, decision: Decision, stamp: Stamp): Decided & { format?: number } {
+  const { seen, end } = decision;
+  const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+  const [taken, patches] = [some(decision.taken), some(decision.patches)];
+  const tags = decision.tags && !isDeepStrictEqual(decision.tags, run.tags) ? decision.tags : undefined;
+  const needed = patches || tags ? 2 : formatOf(decision);
+  const format = needed > formatOf(run) ? needed : undefined;
+  const goesOn = (format ?? formatOf(run)) > 1 ? "none" : undefined;
+  return {
+    type: "workflow_decided",
+    seen,
+    end: end?.type ?? goesOn,
+    rules: RULES,
+    taken,
+    patches,
+    tags,
+    format,
+    ...stamp,
   };
+}
 
+function finish(draft: Draft, state: RunState, end: Ending, upgrade?: Pin): void {
   if (end.type === "return") {
     close(draft, state, { status: "completed", result: end.result });
   } else if (end.type === "continue") {
     close(draft, state, { status: "completed" }, { nextRunId: draft.chance.id(), continued: true });
-    follow({ input: end.input }, end.upgrade ? { origin: "upgrade", ...upgrade } : { origin: "continue_as_new" });
+    const next = follow(
+      draft,
+      state,
+      end.input,
+      end.upgrade ? { origin: "upgrade", ...upgrade } : { origin: "continue_as_new" },
+    );
+    if (state.cancelRequested && !end.heardCancel && next.running) cancel(draft, next);
   } else if (end.cancelled && state.cancelRequested) {
-    close(draft, state, CANCELLED);
+    const cause = end.error.name === CANCELLED.error?.name ? end.error.cause : end.error;
+    close(draft, state, { ...CANCELLED, error: { ...(CANCELLED.error as Failure), cause } });
   } else {
+    const { attempt } = state.run.start;
     const delayMs = state.cancelRequested ? undefined : retryDelayMs(end.retry, attempt);
     const next = delayMs === undefined ? undefined : { nextRunId: draft.chance.id() };
     close(draft, state, { status: "failed", error: end.error }, next);
-    if (next) follow({}, { attempt: attempt + 1 }, delayMs);
+    if (next) follow(draft, state, state.run.input, { origin: "retry", attempt: attempt + 1 }, delayMs);
   }
 }
 
-/** The signals and cancellation that the workflow left, and those that arrived while it decided. */
-function unread({ events }: RunState, decision: Decision): News[] {
-  const left = decision.unread.map((index) => events[index] as HistoryEvent);
-  return [...left, ...events.slice(decision.seen)].filter(
-    (event) => event.type === "signal_received" || event.type === "cancel_requested",
+/** Begins the next run of the chain, with the signals that the closed one has left. */
+function follow(
+  draft: Draft,
+  closed: RunState,
+  input: Payload,
+  lineage: Partial<Lineage> & Pick<Lineage, "origin">,
+  delayMs?: number,
+): RunState {
+  const { run } = closed;
+  const { family, pinnedBy, tags, orphans } = run;
+  const { chainId, parent } = run.start;
+  const inherited = { family, pinnedBy, tags, orphans, chainId, parent, previousRunId: run.runId };
+  const next = beginRun(
+    draft,
+    { ...run, input, runId: run.nextRunId as string },
+    { ...inherited, ...lineage },
+    delayMs,
   );
+  carry(draft, closed, next, closed.unreadSignals);
+  return next;
 }

@@ -11,6 +11,7 @@ export interface Diagnosis {
     | "unsupported_format"
     | "dead_task"
     | "replay_diverged"
+    | "workflow_bug"
     | "unknown_type"
     | "retrying"
     | "executing"
@@ -20,6 +21,8 @@ export interface Diagnosis {
     | "sleeping";
   message: string;
   remedy: string | null;
+  /** Of a `workflow_bug`. */
+  stack?: string;
 }
 
 const time = (at: number): string => new Date(at).toISOString();
@@ -67,6 +70,11 @@ function diagnoseTasks(run: Run, tasks: Task[]): Diagnosis | undefined {
       message: `${label(dead)} lost ${dead.expiries} leases, so it probably kills its worker. ${dead.problem?.message}`,
       remedy: `${giveUp} the cause and then: kinroute requeue --state dead --task ${dead.id}`,
     };
+  }
+  const held = tasks.find((task) => task.problem?.code === "workflow_bug");
+  if (held?.problem) {
+    const remedy = `Deploy a fixed build of family ${quote(run.family)}, or move the run to one. To give up on it: kinroute fail ${held.id} --message why`;
+    return { code: "workflow_bug", message: held.problem.message, remedy, stack: held.problem.failure?.stack };
   }
   const remedies = {
     replay_diverged: `Drain the build that diverged, or give it a family of its own. Test code with: kinroute check <module> --family ${shellWord(run.family)}`,

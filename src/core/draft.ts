@@ -24,7 +24,8 @@ export type Fact = { route: Task } & (
   | { type: "expiry" }
 );
 
-export type TaskResult = "completed" | "failed" | "timed_out" | "released" | "unknown_type" | "replay_diverged";
+export type TaskResult =
+  "completed" | "failed" | "timed_out" | "released" | "unknown_type" | "replay_diverged" | "workflow_bug";
 
 export type NewTask = Omit<Task, keyof TaskProgress> & Pick<Task, "family" | "format">;
 
@@ -39,6 +40,8 @@ export class Draft {
   state: RunState | undefined;
   readonly facts: Fact[] = [];
   readonly receipts = new Set<string>();
+  /** Leased tasks whose owners should be told at once to stop. */
+  readonly interrupted: string[] = [];
   /** Epochs by worker id. */
   readonly grants = new Map<string, string>();
   /** The version of each queue record that a pin was taken from without reading it. */
@@ -86,8 +89,8 @@ export class Draft {
     this.written.set(id, undefined);
   }
 
-  append(state: RunState, event: EventBody): void {
-    state.append(Object.assign({}, event, { at: this.now }));
+  append(state: RunState, event: EventBody, at = this.now): void {
+    state.append(Object.assign({}, event, { at }));
   }
 
   /** A run under another workflow id is a child; one under the same id becomes the current run. */

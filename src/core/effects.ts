@@ -38,13 +38,15 @@ export function send(
 }
 
 function openRun({ workflowId, runId, kind, type, queue, input }: RunSpec, start: Start): Run {
-  const { family, pinnedBy, format } = start;
-  return { workflowId, runId, kind, type, queue, input, family, pinnedBy, format, start, status: "running" };
+  const { family, pinnedBy, format, tags } = start;
+  return { workflowId, runId, kind, type, queue, input, family, pinnedBy, format, tags, start, status: "running" };
 }
 
 export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?: number): RunState {
   const { runId, kind, type, input } = spec;
-  const start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
+  const start: Start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
+  if (delayMs) start.beginsAt = draft.now + delayMs;
+  if (start.tags) start.format ??= 2;
   const state = draft.begin(openRun(spec, start));
   if (kind === "workflow" && (input?.length ?? 0) > CARRIED_INPUT_CHARS) {
     addWorkflowTask(draft, state, delayMs);

@@ -2,34 +2,59 @@ import type { Failure } from "./errors.js";
 import type { Formatted } from "./format.js";
 import type { Outcome, Payload, RetryPolicy, Route, Stamp, Start } from "./model.js";
 import { type Command, STEPS, type StepOutcome } from "./steps/index.js";
+import type { Tags } from "./tags.js";
+
+/**
+ * The rules by which a workflow is told its history. Each decision records its own, and is replayed by them. The first
+ * dropped every step at a cancellation, let any wait take a signal, and knew a timer only once it had been fired.
+ */
+export const RULES = 2;
+
+export interface SignalReceived {
+  type: "signal_received";
+  name: string;
+  input?: Payload;
+  requestId?: string;
+}
 
 export type RunStarted = Route &
   Omit<Start, "at"> & { type: "run_started"; name: string; workflowId: string; runId: string; input?: Payload };
 
 /** Something that the workflow has to be told. */
-export type News =
-  RunStarted | StepOutcome | { type: "signal_received"; name: string; input?: Payload } | { type: "cancel_requested" };
+export type News = RunStarted | StepOutcome | SignalReceived | { type: "cancel_requested"; rules?: number };
 
 /** How a workflow function ended. */
 export type Ending =
   | { type: "return"; result?: Payload }
   | { type: "throw"; error: Failure; cancelled: boolean; retry?: RetryPolicy }
-  | { type: "continue"; input?: Payload; upgrade: boolean };
+  | { type: "continue"; input?: Payload; upgrade: boolean; heardCancel?: boolean };
 
 /** What a workflow does after the first `seen` events of its history. */
-export interface Decision {
+export interface Decision extends Formatted {
   seen: number;
   commands: Command[];
+  /** Steps that it waits for no longer. */
   dropped: number[];
+  /** Steps that are to stop, and whose outcome it still waits for. */
+  stopped: number[];
+  /** The indexes of the signals that it took. */
+  taken: number[];
+  /** Those for which `patched` gave its first `true`. */
+  patches: string[];
+  tags?: Tags;
   end?: Ending;
-  /** With an ending: the indexes of the signals, and of a cancellation, that it never took. */
-  unread: number[];
 }
 
 /** The workflow saw the first `seen` events. Its commands follow. */
 export interface Decided extends Stamp {
   type: "workflow_decided";
   seen: number;
+  /** Absent: 1. */
+  rules?: number;
+  taken?: number[];
+  patches?: string[];
+  /** All of the run's, where they have changed. */
+  tags?: Tags;
   /**
    * Where the workflow goes on, format 1 leaves this out and later ones say `none`. No replay of format 1 matches
    * that, so it holds such a run, whichever way it came by its task.
@@ -45,8 +70,10 @@ export type EventBody = Formatted &
     | Decided
     // Nothing waits for these steps any more: a signal came, or the run was cancelled.
     | { type: "steps_dropped"; steps: number[] }
+    // A cancellation has asked these to stop. Each stays open until its outcome.
+    | { type: "steps_stopped"; steps: number[] }
     | { type: "run_moved"; from: string; to: string }
-    | ({ type: "run_closed"; nextRunId?: string; continued?: boolean } & Outcome)
+    | ({ type: "run_closed"; nextRunId?: string; continued?: boolean; unreadSignals?: number } & Outcome)
   );
 
 export type HistoryEvent = EventBody & { at: number };
@@ -59,6 +86,7 @@ const OF_THE_RUN: Record<Exclude<EventBody, Command | StepOutcome>["type"], Role
   cancel_requested: "news",
   workflow_decided: "record",
   steps_dropped: "record",
+  steps_stopped: "record",
   run_moved: "record",
   run_closed: "record",
 };

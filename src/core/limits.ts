@@ -2,6 +2,7 @@ const MIB = 1024 * 1024;
 
 export const PAYLOAD_BYTES = MIB;
 export const OPEN_STEPS = 10_000;
+export const TAGS_PER_RUN = 32;
 export const HISTORY_EVENTS = 50_000;
 export const HISTORY_BYTES = 64 * MIB;
 /** A task that loses this many leases probably kills its worker. */

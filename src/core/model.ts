@@ -2,6 +2,7 @@
 // A field that does not apply is absent, never null.
 import type { Failure } from "./errors.js";
 import type { Formatted } from "./format.js";
+import type { Tags } from "./tags.js";
 
 /** JSON text. Absent where the value was `undefined`. */
 export type Payload = string | undefined;
@@ -43,6 +44,8 @@ export interface Outcome {
   status: Exclude<RunStatus, "running">;
   result?: Payload;
   error?: Failure;
+  /** The workflow ids of its children that may still be open, or have descendants that are. A terminate goes on to them. */
+  orphans?: string[];
 }
 
 /** How a run began. It never changes, and is the first event of the history. */
@@ -54,11 +57,16 @@ export interface Start extends Pin, Formatted {
   attempt: number;
   previousRunId?: string;
   parent?: { workflowId: string; runId: string; step: number };
+  /** When its first task is due, where that is later. The workflow's clock begins then. */
+  beginsAt?: number;
+  tags?: Tags;
+  /** Those of the run that it follows. */
+  orphans?: string[];
   /** Only on the run of a single activity. */
   policy?: ActivityPolicy;
 }
 
-/** What lists and waiting clients read. The history is the truth; this is written when its family, format or status changes. */
+/** What lists and waiting clients read. The history is the truth; this is written when its family, format, tags or status changes. */
 export interface Run extends Route, Pin, Formatted {
   workflowId: string;
   runId: string;
@@ -71,6 +79,10 @@ export interface Run extends Route, Pin, Formatted {
   result?: Payload;
   error?: Failure;
   nextRunId?: string;
+  tags?: Tags;
+  /** Once it has closed: the signals that it never took, and passed on to no successor. */
+  unreadSignals?: number;
+  orphans?: string[];
 }
 
 /** A `message` task never reaches a worker: a router delivers it to its run when it is due. */
@@ -83,6 +95,7 @@ export type TaskState = (typeof TASK_STATES)[number];
 export type Message =
   | { type: "timer"; runId: string; step: number }
   | { type: "child_closed"; runId: string; step: number; outcome: Outcome }
+  | { type: "stop"; runId: string; taskId: string }
   | { type: "cancel" }
   | { type: "terminate" };
 
@@ -108,8 +121,10 @@ export interface Stamp {
 
 /** Why the last lease did not finish the task. */
 export interface Problem {
-  code: "attempt_failed" | "lease_expired" | "unknown_type" | "replay_diverged";
+  code: "attempt_failed" | "lease_expired" | "unknown_type" | "replay_diverged" | "workflow_bug";
   message: string;
+  /** Of a bug. */
+  failure?: Failure;
 }
 
 /** The fields of a task that change after it is created. */
@@ -130,6 +145,8 @@ export interface TaskProgress extends Formatted {
   /** The current lease while `leased`, else the last one. */
   lease?: Lease;
   problem?: Problem;
+  /** Its run is being cancelled, so this lease is its last. */
+  stopping?: boolean;
 }
 
 export interface Task extends Lane<TaskKind>, TaskProgress {

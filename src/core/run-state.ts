@@ -1,4 +1,4 @@
-import { type HistoryEvent, isCommand, isKnown, isNews, isOutcome } from "./events.js";
+import { type HistoryEvent, isCommand, isKnown, isNews, isOutcome, type SignalReceived } from "./events.js";
 import { canRead, type Formatted } from "./format.js";
 import type { Run } from "./model.js";
 import { type Command, kindOf } from "./steps/index.js";
@@ -28,8 +28,13 @@ export class RunState {
   cancelRequested = false;
   /** Steps without an outcome. */
   open = new Map<number, Command>();
-  /** Children that were asked to cancel and have not closed. `terminate` still has to reach them. */
+  /** Children that were dropped and have not closed, or that left orphans. `terminate` still has to reach them. */
   leaving = new Map<number, Command>();
+  /** Those that no decision is recorded to have taken, by their index. */
+  private signals = new Map<number, SignalReceived>();
+  private signalBytes = 0;
+  /** The first rules did not record what they took. After such a decision, only later signals are known to be unread. */
+  private unreadFrom = 0;
   private hasUnknownEvent = false;
   private decisions = 0;
   private seen = 0;
@@ -52,6 +57,16 @@ export class RunState {
   get workflowTaskId(): string | undefined {
     const undecided = this.running && this.run.kind === "workflow" && this.lastNews >= this.seen;
     return undecided ? this.taskId(`w${this.decisions}`) : undefined;
+  }
+
+  get unreadSignals(): SignalReceived[] {
+    return [...this.signals].flatMap(([index, signal]) => (index >= this.unreadFrom ? [signal] : []));
+  }
+
+  get unread(): { count: number; bytes: number } {
+    if (this.unreadFrom === 0) return { count: this.signals.size, bytes: this.signalBytes };
+    const signals = this.unreadSignals;
+    return { count: signals.length, bytes: signals.reduce((sum, signal) => sum + eventBytes(signal), 0) };
   }
 
   taskId(suffix: string | number): string {
@@ -78,11 +93,17 @@ export class RunState {
     } else if (isCommand(event)) {
       this.open.set(event.step, event);
     } else if (isOutcome(event)) {
-      this.open.delete(event.step);
-      this.leaving.delete(event.step);
+      this.drop(event.step);
+      if (!("orphans" in event && event.orphans)) this.leaving.delete(event.step);
+    } else if (event.type === "signal_received") {
+      this.signals.set(this.events.length - 1, event);
+      this.signalBytes += eventBytes(event);
     } else if (event.type === "workflow_decided") {
       this.decisions++;
       this.seen = event.seen;
+      this.unreadFrom = event.rules ? 0 : event.seen;
+      for (const index of event.taken ?? []) this.take(index);
+      if (event.tags) this.run = { ...this.run, tags: event.tags };
     } else if (event.type === "steps_dropped") {
       for (const step of event.steps) this.drop(step);
     } else if (event.type === "cancel_requested") {
@@ -90,8 +111,16 @@ export class RunState {
     } else if (event.type === "run_moved") {
       this.run = { ...this.run, family: event.to, pinnedBy: "move" };
     } else if (event.type === "run_closed") {
-      const { status, result, error, nextRunId, at } = event;
-      this.run = Object.assign({}, this.run, { status, result, error, nextRunId, closedAt: at });
+      const { status, result, error, nextRunId, unreadSignals, orphans, at } = event;
+      this.run = Object.assign({}, this.run, {
+        status,
+        result,
+        error,
+        nextRunId,
+        unreadSignals,
+        orphans,
+        closedAt: at,
+      });
     }
   }
 
@@ -101,6 +130,12 @@ export class RunState {
     const kept = this.events.slice(0, length);
     Object.assign(this, new RunState(run), { events: kept.slice(0, 1) });
     for (const event of kept.slice(1)) this.append(event);
+  }
+
+  private take(index: number): void {
+    const signal = this.signals.get(index);
+    if (signal) this.signalBytes -= eventBytes(signal);
+    this.signals.delete(index);
   }
 
   private drop(step: number): void {

@@ -2,11 +2,10 @@
 import type { Draft } from "./draft.js";
 import { addWorkflowTask, beginRun, send } from "./effects.js";
 import { KinrouteError } from "./errors.js";
-import type { News } from "./events.js";
-import { unsupportedFormat } from "./format.js";
+import { type News, RULES } from "./events.js";
 import { HISTORY_BYTES, HISTORY_EVENTS } from "./limits.js";
-import type { Message, Outcome, Payload, Pin, Task } from "./model.js";
-import { invalid, quote } from "./names.js";
+import type { Outcome, Pin } from "./model.js";
+import { quote } from "./names.js";
 import type { RunState } from "./run-state.js";
 import { kindOf } from "./steps/index.js";
 
@@ -20,9 +19,9 @@ export function closeOverLimit(draft: Draft, state: RunState): void {
 }
 
 /** Records news for a workflow. If its task is already open, the decision's commit makes the next one. */
-export function tell(draft: Draft, state: RunState, news: News): void {
+export function tell(draft: Draft, state: RunState, news: News, at?: number): void {
   const awake = state.workflowTaskId !== undefined;
-  draft.append(state, news);
+  draft.append(state, news, at);
   if (!awake) addWorkflowTask(draft, state);
   if (isOverLimit(state)) closeOverLimit(draft, state);
 }
@@ -38,26 +37,38 @@ export function dropSteps(draft: Draft, state: RunState, steps: number[]): void 
   if (commands.length > 0) draft.append(state, { type: "steps_dropped", steps: commands.map(({ step }) => step) });
 }
 
+export function stopSteps(draft: Draft, state: RunState, steps: number[]): void {
+  const commands = steps.flatMap((step) => state.open.get(step) ?? []);
+  for (const command of commands) kindOf(command).stop?.(draft, state, command);
+  if (commands.length > 0) draft.append(state, { type: "steps_stopped", steps: commands.map(({ step }) => step) });
+}
+
 export function close(
   draft: Draft,
   state: RunState,
-  outcome: Outcome,
+  ending: Outcome,
   next?: { nextRunId: string; continued?: boolean },
 ): void {
   for (const id of state.openTaskIds()) draft.remove(id);
-  const how = outcome.status === "terminated" ? "terminate" : "cancel";
+  const how = ending.status === "terminated" ? "terminate" : "cancel";
   const reached = [...state.open.values(), ...(how === "terminate" ? state.leaving.values() : [])];
   for (const command of reached) kindOf(command).drop?.(draft, state, command, how);
-  draft.append(state, { type: "run_closed", ...outcome, ...next });
+  if (how === "terminate") terminateOrphans(draft, state, state.run.start.orphans);
+
+  const left = how === "terminate" ? [] : [...state.open.values(), ...state.leaving.values()];
+  const orphans = left.flatMap((command) => ("workflowId" in command ? command.workflowId : []));
+  const outcome = orphans.length > 0 ? { orphans, ...ending } : ending;
+  const unreadSignals = (!next && state.unread.count) || undefined;
+  draft.append(state, { type: "run_closed", ...outcome, ...next, unreadSignals });
   const { parent } = state.run.start;
   if (parent && !next) {
-    send(draft, state, "p", parent.workflowId, {
-      type: "child_closed",
-      runId: parent.runId,
-      step: parent.step,
-      outcome,
-    });
+    const { workflowId, runId, step } = parent;
+    send(draft, state, "p", workflowId, { type: "child_closed", runId, step, outcome });
   }
+}
+
+export function terminateOrphans(draft: Draft, state: RunState, workflowIds: string[] = []): void {
+  for (const id of workflowIds) send(draft, state, `o${draft.chance.id()}`, id, { type: "terminate" });
 }
 
 export function runNotFound(workflowId: string): KinrouteError {
@@ -67,24 +78,8 @@ export function runNotFound(workflowId: string): KinrouteError {
   );
 }
 
-function requireOpen({ run, running }: RunState): void {
+export function requireOpen({ run, running }: RunState): void {
   if (!running) throw new KinrouteError("run_closed", `Run ${quote(run.workflowId)} is already ${run.status}.`);
-}
-
-export function signal(draft: Draft, state: RunState, name: string, input: Payload): void {
-  requireOpen(state);
-  const subject = `Run ${quote(state.run.workflowId)}`;
-  if (state.run.kind === "activity") {
-    throw invalid(`${subject} is a single activity, which takes no signals.`);
-  }
-  // The last tenth is kept for the workflow, so that senders cannot fail a run by filling its history.
-  if (isOverLimit(state, 0.9)) {
-    throw new KinrouteError(
-      "limit_exceeded",
-      `${subject} is near the limit of its history, and takes no more signals.`,
-    );
-  }
-  tell(draft, state, { type: "signal_received", name, input });
 }
 
 export const CANCELLED: Outcome = {
@@ -92,7 +87,7 @@ export const CANCELLED: Outcome = {
   error: { name: "CancelledError", message: "The run was cancelled." },
 };
 
-/** Says whether it changed anything. Repeating it succeeds. */
+/** To a workflow it is news, and its decision says what stops. Says whether it changed anything. Repeating it succeeds. */
 export function cancel(draft: Draft, state: RunState): boolean {
   if (state.cancelRequested || state.run.status === "cancelled") return false;
   requireOpen(state);
@@ -101,8 +96,7 @@ export function cancel(draft: Draft, state: RunState): boolean {
   if (state.run.kind === "activity" || unbegunRetry) {
     close(draft, state, CANCELLED);
   } else {
-    dropSteps(draft, state, [...state.open.keys()]);
-    tell(draft, state, { type: "cancel_requested" });
+    tell(draft, state, { type: "cancel_requested", rules: RULES });
   }
   return true;
 }
@@ -115,16 +109,16 @@ export function terminate(draft: Draft, state: RunState): boolean {
 }
 
 /** Starts a closed, unsuccessful run afresh. A parent has had its answer, so the new run has none. */
-export function retry(draft: Draft, { run }: RunState, runId: string, family?: string): void {
+export function retry(draft: Draft, { run }: RunState, runId: string, family?: string): RunState {
   if (run.status === "running" || run.status === "completed") {
     const message = `Run ${quote(run.workflowId)} is ${run.status}; only a failed, cancelled or terminated run can be retried.`;
     throw new KinrouteError("run_not_retryable", message);
   }
   const pin: Pin = family ? { family, pinnedBy: "request" } : { family: run.family, pinnedBy: run.pinnedBy };
-  beginRun(
+  return beginRun(
     draft,
     { ...run, runId },
-    { ...pin, origin: "operator_retry", previousRunId: run.runId, policy: run.start.policy },
+    { ...pin, origin: "operator_retry", previousRunId: run.runId, policy: run.start.policy, tags: run.tags },
   );
 }
 
@@ -151,22 +145,4 @@ export function move(
   }
   draft.append(state, { type: "run_moved", from: state.run.family, to });
   return "moved";
-}
-
-type Delivery<M> = (draft: Draft, state: RunState, message: M) => void;
-
-const DELIVERIES: { [M in Message as M["type"]]: Delivery<M> } = {
-  cancel,
-  terminate,
-  timer: (draft, state, { step }) => tell(draft, state, { type: "timer_fired", step }),
-  child_closed: (draft, state, { step, outcome }) => tell(draft, state, { type: "child_closed", step, ...outcome }),
-};
-
-/** A message for a run that has closed, or been followed by another, is dropped. */
-export function deliver(draft: Draft, task: Task, message: Message): void {
-  if (!Object.hasOwn(DELIVERIES, message.type)) throw unsupportedFormat(`The message ${quote(task.id)}`);
-  draft.remove(task.id);
-  const { state } = draft;
-  if (!state?.running || ("runId" in message && message.runId !== state.run.runId)) return;
-  (DELIVERIES[message.type] as Delivery<Message>)(draft, state, message);
 }

@@ -21,7 +21,7 @@ import {
 import { invalid, quote, shellWord } from "./names.js";
 import { retryDelayMs, setbackDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
-import { close, deliver, tell } from "./runs.js";
+import { CANCELLED, close, tell } from "./runs.js";
 
 const QUICK_PASSES = 3;
 const SLOWEST_PASS_MS = 5000;
@@ -48,7 +48,7 @@ export type Report =
   | { type: "complete"; result: Payload }
   | { type: "decide"; decision: Decision; upgrade?: Pin }
   | { type: "fail"; error: Failure; final: boolean; timedOut?: boolean }
-  | { type: "release"; problem?: Problem & { code: "unknown_type" | "replay_diverged" } };
+  | { type: "release"; problem?: Problem & { code: "unknown_type" | "replay_diverged" | "workflow_bug" } };
 
 /** Roughly what accepting the report adds to a commit. */
 export function reportBytes(report: Report): number {
@@ -153,12 +153,15 @@ export function settle(draft: Draft, task: Task, owner: Owner, report: Report): 
   draft.facts.push({
     type: "result",
     route: task,
-    result: resultOf(report),
+    result: task.stopping && report.type !== "complete" ? "released" : resultOf(report),
     buildId,
     ranMs: draft.now - lease.grantedAt,
     error: report.type === "fail" ? report.error : undefined,
   });
 
+  if (task.stopping && report.type !== "complete") {
+    return finishStopped(draft, task, stamp, report.type === "fail" ? report.error : undefined);
+  }
   if (report.type === "release") {
     const { problem } = report;
     // A plain release, as at a shutdown, is offered again at once the first time.
@@ -233,6 +236,19 @@ function finishActivity(
   return undefined;
 }
 
+/** An activity that nobody runs ends at once. One under a lease ends with that, since its handler may still have an effect. */
+export function stop(draft: Draft, taskId: string): Stale | undefined {
+  const task = draft.task(taskId);
+  if (task?.state !== "leased") return task && finishStopped(draft, task, { taskId });
+  draft.change(task, { stopping: true });
+  draft.interrupted.push(taskId);
+  return undefined;
+}
+
+function finishStopped(draft: Draft, task: Task, stamp: Partial<Stamp>, cause?: Failure): Stale | undefined {
+  return finishActivity(draft, task, { error: { ...(CANCELLED.error as Failure), cause }, ...stamp });
+}
+
 export function timeoutReport(task: Task): Report & { type: "fail" } {
   const message = `Activity ${quote(task.type)} timed out after ${formatDuration(task.policy?.timeoutMs ?? 0)}.`;
   return { type: "fail", error: { name: "TimeoutError", message }, final: false, timedOut: true };
@@ -241,8 +257,7 @@ export function timeoutReport(task: Task): Report & { type: "fail" } {
 /** Does what a delayed or leased task's time calls for. The time is checked here, so a renewal that got in first wins. */
 export function wake(draft: Draft, task: Task, owner?: WorkerRecord): boolean | Stale {
   if (task.at > draft.now || task.state === "ready" || task.state === "dead") return false;
-  if (task.message) deliver(draft, task, task.message);
-  else if (task.state === "delayed") offer(draft, task, {});
+  if (task.state === "delayed") offer(draft, task, {});
   else if (lapse(draft, task as Leased, owner) === STALE) return STALE;
   return true;
 }
@@ -258,6 +273,7 @@ export function hasReachedTimeout(task: Task): task is Leased {
  */
 function lapse(draft: Draft, task: Leased, owner: WorkerRecord | undefined): Refusal | Stale | undefined {
   const { lease } = task;
+  if (task.stopping) return finishStopped(draft, task, { taskId: task.id });
   const dueAt = timeoutAt(task, lease);
   const sameProcess = owner !== undefined && (owner.registeredAt ?? 0) <= lease.grantedAt + CLOCK_SLACK_MS;
   if (task.at >= dueAt && sameProcess) {
@@ -289,18 +305,24 @@ function expire(draft: Draft, task: Leased): void {
 
 /** Only if it is still as the operator saw it, so that a lease granted since is not revoked. */
 export function requeue(draft: Draft, task: Task, seen: Task): boolean {
-  if (task.state !== seen.state || task.lease?.fence !== seen.lease?.fence) return false;
+  if (task.stopping || task.state !== seen.state || task.lease?.fence !== seen.lease?.fence) return false;
   offer(draft, task, { expiries: 0, releases: 0 });
   return true;
 }
 
+/** On an activity, or on a workflow that a bug holds. */
 export function giveUp(draft: Draft, task: Task, message: string): Stale | undefined {
-  if (task.kind !== "activity") {
+  const error = toFailure({ name: "OperatorFailure", message });
+  if (task.kind === "activity") return finishActivity(draft, task, { error, taskId: task.id });
+  if (task.problem?.code !== "workflow_bug") {
     throw invalid(
       `Task ${task.id} is not an activity. To give up on its run: kinroute terminate ${shellWord(task.workflowId)}`,
     );
   }
-  return finishActivity(draft, task, { error: toFailure({ name: "OperatorFailure", message }), taskId: task.id });
+  const state = finish(draft, task);
+  if (state === STALE) return STALE;
+  close(draft, state, { status: "failed", error: { ...error, cause: task.problem.failure } });
+  return undefined;
 }
 
 /**

@@ -2,6 +2,7 @@ import { diagnose } from "../core/diagnosis.js";
 import { type Run, runIdOf, type Task } from "../core/model.js";
 import type { RunState } from "../core/run-state.js";
 import { runNotFound } from "../core/runs.js";
+import type { Command } from "../core/steps/index.js";
 import { HISTORIES_AT_ONCE, readHistories } from "../router/histories.js";
 import type { Router } from "../router/router.js";
 import { batched } from "../runtime/batcher.js";
@@ -41,7 +42,12 @@ export class Inspector {
     return [...open.values()].flatMap((step) => (step.type === "signal_awaited" ? [step.name] : []));
   }
 
-  async describeAll(runs: Run[]): Promise<RunView[]> {
+  async explainRun(run: Run): Promise<RunView> {
+    return (await this.describeAll([run], true))[0] as RunView;
+  }
+
+  /** With `whole`, it reads the histories of open runs also where only the count of unread signals needs them. */
+  async describeAll(runs: Run[], whole = false): Promise<RunView[]> {
     const { context, registry } = this.router;
     const open = runs.filter((run) => run.status === "running");
     const tasks = new Map(open.map((run) => [run.runId, [] as Task[]]));
@@ -52,15 +58,17 @@ export class Inspector {
     for (const task of found) tasks.get(runIdOf(task.id))?.push(task);
     // Only a run with no task for a worker needs its history read, to name the signal or child that it waits for.
     const idle = open.filter(
-      (run) => run.kind === "workflow" && tasks.get(run.runId)?.every((task) => task.kind === "message"),
+      (run) => run.kind === "workflow" && (whole || tasks.get(run.runId)?.every((task) => task.kind === "message")),
     );
-    const steps = new Map<string, RunState["open"]>();
+    const read = new Map<string, { steps: Command[]; unread: number }>();
     for (let from = 0; from < idle.length; from += HISTORIES_AT_ONCE) {
       const states = await readHistories(context.store, idle.slice(from, from + HISTORIES_AT_ONCE));
-      for (const state of states) steps.set(state.run.runId, state.open);
+      for (const state of states)
+        read.set(state.run.runId, { steps: [...state.open.values()], unread: state.unread.count });
     }
-    return runs.map((run) =>
-      runView(run, diagnose(run, tasks.get(run.runId) ?? [], [...(steps.get(run.runId)?.values() ?? [])], fleet)),
-    );
+    return runs.map((run) => {
+      const { steps = [], unread } = read.get(run.runId) ?? {};
+      return runView(run, diagnose(run, tasks.get(run.runId) ?? [], steps, fleet), unread);
+    });
   }
 }

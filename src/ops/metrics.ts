@@ -26,7 +26,15 @@ const CLAIM_RESULTS: Extract<Fact, { type: "claim" }>["result"][] = [
   "unsupported_format",
   "worker_not_registered",
 ];
-const TASK_RESULTS: TaskResult[] = ["completed", "failed", "timed_out", "released", "unknown_type", "replay_diverged"];
+const TASK_RESULTS: TaskResult[] = [
+  "completed",
+  "failed",
+  "timed_out",
+  "released",
+  "unknown_type",
+  "replay_diverged",
+  "workflow_bug",
+];
 const BUCKET_SECONDS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800, 7200];
 
 /** A build's series outlive its workers by this long, so that every scraper reads their last values. */

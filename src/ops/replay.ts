@@ -10,14 +10,14 @@ import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
 import type { RunFilter } from "../store/store.js";
 import { type Definitions, indexDefinitions } from "../workflow/definitions.js";
-import { isDivergence, Replay } from "../workflow/replay.js";
+import { isObstacle, Replay } from "../workflow/replay.js";
 import { BulkResult, Destinations, ignoreGone, runPages, summarize } from "./bulk.js";
 import type { Call } from "./command.js";
 import { EXAMPLES } from "./paging.js";
 import { count, text, texts } from "./schema.js";
 
 const Obstacle = z.object({
-  reason: z.enum(["replay_diverged", "unknown_type", "lease_held", "history_changed", "not_in_family"]),
+  reason: z.enum(["replay_diverged", "workflow_bug", "unknown_type", "lease_held", "history_changed", "not_in_family"]),
   /** The first step that differs. */
   step: count.nullable(),
   message: text,
@@ -56,8 +56,8 @@ function replayer(definitions: Definitions): (state: RunState) => Promise<Obstac
       return { reason: "unknown_type", step: null, message: messages.memo(message) };
     }
     const outcome = await new Replay(workflow).decide(events);
-    if (!isDivergence(outcome)) return undefined;
-    return { reason: "replay_diverged", step: outcome.step, message: messages.memo(outcome.message) };
+    if (!isObstacle(outcome)) return undefined;
+    return { reason: outcome.code, step: outcome.step, message: messages.memo(outcome.message) };
   };
 }
 

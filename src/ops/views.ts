@@ -37,6 +37,7 @@ const diagnosis: z.ZodType<Diagnosis> = z.object({
   code: z.string<Diagnosis["code"]>(),
   message: text,
   remedy: text.nullable(),
+  stack: text.optional(),
 });
 const problem: z.ZodType<Problem> = z.object({ code: z.string<Problem["code"]>(), message: text });
 
@@ -56,6 +57,9 @@ export const RunView = view("Run", {
   diagnosis,
   result: z.unknown(),
   error: failure.nullable(),
+  unreadSignals: count
+    .nullable()
+    .describe("Accepted, and not taken by the workflow. Of an open run, only explain counts them."),
   origin: z.string<Start["origin"]>(),
   attempt: count,
   previousRunId: text.nullable(),
@@ -65,7 +69,7 @@ export const RunView = view("Run", {
 });
 export type RunView = z.infer<typeof RunView>;
 
-export function runView(run: Run, diagnosis: Diagnosis): RunView {
+export function runView(run: Run, diagnosis: Diagnosis, unreadSignals?: number): RunView {
   const { workflowId, runId, kind, type, status, pinnedBy, start } = run;
   return {
     workflowId,
@@ -80,6 +84,7 @@ export function runView(run: Run, diagnosis: Diagnosis): RunView {
     diagnosis,
     result: decodePayload(run.result) ?? null,
     error: run.error ? failure.parse(run.error) : null,
+    unreadSignals: run.status === "running" ? (unreadSignals ?? null) : (run.unreadSignals ?? 0),
     origin: start.origin,
     attempt: start.attempt,
     previousRunId: start.previousRunId ?? null,
@@ -89,8 +94,12 @@ export function runView(run: Run, diagnosis: Diagnosis): RunView {
   };
 }
 
-export function diagnosisLines({ compatibilityStatus, diagnosis: { message, remedy } }: RunView): string[] {
-  return [compatibilityStatus === "compatible" ? message : `BLOCKED: ${message}`, ...(remedy ? [remedy] : [])];
+export function diagnosisLines({ compatibilityStatus, diagnosis: { message, remedy, stack } }: RunView): string[] {
+  return [
+    compatibilityStatus === "compatible" ? message : `BLOCKED: ${message}`,
+    ...(stack?.split("\n") ?? []),
+    ...(remedy ? [remedy] : []),
+  ];
 }
 
 export const TaskView = view("Task", {
@@ -189,7 +198,7 @@ export function eventView({ type, at, ...fields }: HistoryEvent, index: number):
     .filter(([, value]) => value !== undefined)
     .map(([key, value]) => [
       PUBLIC_NAMES[key] ?? key,
-      key === "input" || key === "result" ? decodePayload(value) : value,
+      key === "input" || key === "result" ? decodePayload(value) : key.endsWith("At") ? date(value) : value,
     ]);
   return { index, type, at: new Date(at), ...Object.fromEntries(shown) };
 }

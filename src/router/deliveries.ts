@@ -1,6 +1,7 @@
 import { STALE } from "../core/draft.js";
 import { hasCode } from "../core/errors.js";
 import { canRead } from "../core/format.js";
+import { deliver } from "../core/messages.js";
 import type { Task } from "../core/model.js";
 import { hasReachedTimeout, wake } from "../core/tasks.js";
 import type { Committer } from "./committer.js";
@@ -22,7 +23,7 @@ export class Deliveries {
     this.committer = committer;
   }
 
-  /** Says whether it was this call that did it. A cancel or terminate resolves once it has reached the children. */
+  /** Says whether it was this call that did it. A terminate resolves once it has reached the children. */
   async wake(id: string, mayCollide = false): Promise<boolean> {
     const woken = this.committer.submit<Task[] | undefined>({
       taskIds: [id],
@@ -34,9 +35,9 @@ export class Deliveries {
         const [owner] = ownerId
           ? await reads.once(`owner ${ownerId}`, () => this.context.store.workers({ id: ownerId }))
           : [];
-        const due = task && wake(draft, task, owner);
+        const due = task && (task.message ? deliver(draft, task, task.message) : wake(draft, task, owner));
         if (!due || due === STALE) return due || undefined;
-        const spreads = task.message?.type === "cancel" || task.message?.type === "terminate";
+        const spreads = task.message?.type === "terminate";
         return spreads ? draft.created() : [];
       },
     });

@@ -33,7 +33,11 @@ export class Reader {
       else for (const id of taskIds) unread.add(id);
     }
     for (const id of unread) tasks.delete(id);
-    for (const task of unread.size > 0 ? await this.store.tasks([...unread]) : []) tasks.set(task.id, task);
+    const found = await this.tasks([...unread]);
+    // A message may be about another task of its run.
+    const about = found.flatMap(({ message }) => (message && "taskId" in message ? message.taskId : []));
+    for (const id of about) tasks.delete(id);
+    for (const task of [...found, ...(await this.tasks(about))]) tasks.set(task.id, task);
 
     const groups = new Map<string, Group>();
     for (const call of calls) {
@@ -72,6 +76,10 @@ export class Reader {
     if ([...states.values()].some(({ events }) => events.length > SHORT_HISTORY)) unread.push(...guessed);
     for (const state of await this.histories.load(unread, behind)) states.set(state.run.workflowId, state);
     return states;
+  }
+
+  private async tasks(ids: string[]): Promise<Task[]> {
+    return ids.length > 0 ? this.store.tasks(ids) : [];
   }
 
   /** For runs as they are stored, and the commit that made them so if there was one. */

@@ -4,9 +4,11 @@ import type { Formatted } from "../core/format.js";
 import type { ActivityPolicy, Payload, Run } from "../core/model.js";
 import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
+import { carry, receiptOf, signal } from "../core/signals.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
+import { readHistories } from "./histories.js";
 import type { Registry } from "./registry.js";
 
 export interface StartRequest extends Omit<RunSpec, "runId" | "workflowId">, Formatted {
@@ -53,17 +55,15 @@ export class RunCalls {
 
   signal(workflowId: string, name: string, input: Payload, requestId?: string): Promise<Run> {
     return this.onRun(workflowId, { bytes: input?.length }, async (draft, state) => {
-      // Keyed by the chain, so that a repeat is recognised after a continue-as-new too.
-      const receipt = requestId && `${state.run.start.chainId}\n${requestId}`;
+      const receipt = requestId && receiptOf(state, requestId);
       if (receipt && (draft.receipts.has(receipt) || (await this.context.store.hasReceipt(receipt)))) return state.run;
-      rules.signal(draft, state, name, input);
-      if (receipt) draft.receipts.add(receipt);
+      signal(draft, state, { name, input, requestId });
       return state.run;
     });
   }
 
   /**
-   * Returns once the run's children, and theirs, have been reached too. With `only`, a run that has left that
+   * A terminate returns once the run's children, and theirs, have been reached too. With `only`, a run that has left that
    * family since it was listed is not touched.
    */
   async end(how: "cancel" | "terminate", workflowId: string, only?: string): Promise<{ run: Run; changed: boolean }> {
@@ -80,10 +80,12 @@ export class RunCalls {
   /** With `only`, just that run is retried, and not one that has taken its id since. */
   retry(workflowId: string, family?: string, only?: string): Promise<{ run: Run; changed: boolean }> {
     const runId = this.context.host.id();
-    return this.onRun(workflowId, {}, (draft, state) => {
-      const changed = (only ?? state.run.runId) === state.run.runId;
-      if (changed) rules.retry(draft, state, runId, family);
-      return { run: (draft.state as RunState).run, changed };
+    return this.onRun(workflowId, {}, async (draft, state) => {
+      if ((only ?? state.run.runId) !== state.run.runId) return { run: state.run, changed: false };
+      const [past] = await readHistories(this.context.store, state.run.unreadSignals ? [state.run] : []);
+      const next = rules.retry(draft, state, runId, family);
+      carry(draft, state, next, past?.unreadSignals ?? []);
+      return { run: next.run, changed: true };
     });
   }
 

@@ -85,7 +85,7 @@ export class TaskCalls {
         if (!rules.holds(task, owner)) return task ? rules.staleFence() : "gone";
         if (rules.isOverdue(task)) return rules.timeOut(draft, task);
         rules.renew(draft, task);
-        return { cancelRequested: false };
+        return { cancelRequested: task.stopping === true };
       },
     });
     if (answer !== "gone") return answer;
@@ -103,7 +103,7 @@ export class TaskCalls {
   async report(owner: rules.Owner, report: rules.Report, local?: LocalWorker): Promise<Grant[] | Refusal> {
     const answer = await this.onLease<Grant[] | Refusal | "gone">(owner, {
       bytes: rules.reportBytes(report),
-      run: (task) => (!task || report.type === "release" ? "none" : "cached"),
+      run: (task) => (!task || (report.type === "release" && !task.stopping) ? "none" : "cached"),
       apply: async (draft, reads) => {
         const task = draft.task(owner.taskId);
         if (!task) return "gone";

@@ -106,7 +106,8 @@ export class Writer {
     this.dispatcher.send(hints);
     const closed = commit.changedRuns.filter((run) => run.status !== "running").map((run) => run.workflowId);
     if (closed.length > 0) broker.announce("closed", closed);
-    if (commit.abortedTasks.length > 0) broker.announce("aborted", commit.abortedTasks);
+    const aborted = [...commit.abortedTasks, ...drafts.flatMap((draft) => draft.interrupted)];
+    if (aborted.length > 0) broker.announce("aborted", aborted);
     for (const draft of drafts) for (const fact of draft.facts) this.happenings.emit("fact", fact);
     for (const run of [...commit.changedRuns, ...commit.pastRuns]) {
       // A run that failed earlier is written again when another takes its id.

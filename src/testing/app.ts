@@ -109,5 +109,5 @@ export class TestApp extends App {
 
 /** It would come back every 30 s for the same answer, so it is tried only at the stops that other work makes. */
 function isTurnedAway({ state, problem }: Task): boolean {
-  return state === "delayed" && (problem?.code === "replay_diverged" || problem?.code === "unknown_type");
+  return state === "delayed" && ["replay_diverged", "workflow_bug", "unknown_type"].includes(problem?.code ?? "");
 }

@@ -4,7 +4,7 @@ import type { HistoryEvent } from "../core/events.js";
 import { invalid, quote } from "../core/names.js";
 import { toWire } from "../ops/spelling.js";
 import { checkDefinition, type WorkflowDefinition } from "../workflow/definitions.js";
-import { isDivergence, Replay } from "../workflow/replay.js";
+import { isObstacle, Replay } from "../workflow/replay.js";
 
 const savedEvent = z.looseObject({ index: z.number(), type: z.string(), at: z.iso.datetime() });
 const savedHistory = z.object({
@@ -32,7 +32,7 @@ export async function replay(workflow: WorkflowDefinition, history: unknown): Pr
     throw invalid(`${run} is a run of ${quote(String(events[0].name))}, not of ${quote(workflow.name)}.`);
   }
   const outcome = await new Replay(workflow).decide(events.map(toEvent));
-  if (isDivergence(outcome)) {
+  if (isObstacle(outcome)) {
     throw new KinrouteError("replay_diverged", `${run} does not replay on this code. ${outcome.message}`);
   }
 }
@@ -48,6 +48,7 @@ function parse(history: unknown): unknown {
 
 /** Undoes `eventView` and `toWire`, for the fields that a replay reads. */
 function toEvent(saved: z.infer<typeof savedEvent>): HistoryEvent {
+  const timeOf = (field: unknown): number | undefined => (typeof field === "string" ? Date.parse(field) : undefined);
   return {
     ...saved,
     at: Date.parse(saved.at),
@@ -55,6 +56,8 @@ function toEvent(saved: z.infer<typeof savedEvent>): HistoryEvent {
     runId: saved.run_id,
     queue: saved.task_queue,
     durationMs: saved.duration_ms,
+    dueAt: timeOf(saved.due_at),
+    beginsAt: timeOf(saved.begins_at),
     input: JSON.stringify(saved.input),
     result: JSON.stringify(saved.result),
   } as unknown as HistoryEvent;

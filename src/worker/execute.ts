@@ -14,7 +14,7 @@ import {
   indexDefinitions,
   type WorkflowDefinition,
 } from "../workflow/definitions.js";
-import { isDivergence, Replay } from "../workflow/replay.js";
+import { isObstacle, Replay } from "../workflow/replay.js";
 import type { Hold } from "./leases.js";
 
 type Started = Extract<HistoryEvent, { type: "run_started" }>;
@@ -46,17 +46,27 @@ export class Executor {
     if (!definition) return this.unknown("workflow", started.name);
     const warm = this.isWarm(events) ? this.live.get(started) : undefined;
     this.live.delete(started);
-    const replay = warm ?? new Replay(definition);
+    const replay =
+      warm ??
+      new Replay(definition, (error) => {
+        const { message, stack } = toFailure(error);
+        this.host.log.warn(
+          { workflowId: started.workflowId, error: message, stack },
+          "A branch of a workflow failed, and nothing awaits it",
+        );
+      });
     const outcome = await replay.decide(events, length);
-    if (!isDivergence(outcome)) {
+    if (!isObstacle(outcome)) {
       this.live.set(started, replay);
       return { type: "decide", decision: outcome };
     }
     // A live workflow may have run ahead of a decision that another worker committed. Only a full replay is proof.
     if (warm) return this.decide(events, length);
-    const message = `Build ${quote(this.buildId)} cannot replay this run. ${outcome.message}`;
-    this.host.log.warn({ workflowId: started.workflowId }, message);
-    return { type: "release", problem: { code: "replay_diverged", message } };
+    const { code, failure } = outcome;
+    const what = code === "workflow_bug" ? "has a bug in this workflow" : "cannot replay this run";
+    const message = `Build ${quote(this.buildId)} ${what}. ${outcome.message}`;
+    this.host.log.warn({ workflowId: started.workflowId, stack: failure?.stack }, message);
+    return { type: "release", problem: { code, message, failure } };
   }
 
   /**

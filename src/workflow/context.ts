@@ -4,8 +4,8 @@ import { type Duration, parseDuration } from "../core/duration.js";
 import type { Ending, RunStarted } from "../core/events.js";
 import type { Payload } from "../core/model.js";
 import { checkName } from "../core/names.js";
-import { encodePayload } from "../core/payload.js";
 import type { Command } from "../core/steps/index.js";
+import type { Tags } from "../core/tags.js";
 import {
   type ActivityDefinition,
   checkDefinition,
@@ -29,6 +29,12 @@ export interface WorkflowContext {
   waitForSignal<T>(definition: SignalDefinition<T>, options: { timeout?: Duration }): Promise<T | undefined>;
   /** Closes this run and starts the next. With `upgrade`, in the family that the queue gives new runs. */
   continueAsNew(input?: unknown, options?: { upgrade?: boolean }): Promise<never>;
+  /** Calls made through the inner `ctx` are not interrupted by a cancellation, which is delivered afterwards. */
+  shield<T>(run: (ctx: WorkflowContext) => T | Promise<T>): Promise<T>;
+  /** `false` where the history passed this point without the patch, otherwise `true`. A run keeps its first answer. */
+  patched(name: string): boolean;
+  /** Sets strings to find the run by. Its later children, retry runs and continuations inherit them. */
+  tag(tags: Tags): void;
   /** Milliseconds since the epoch: the time of the latest event that the workflow has been told. */
   now(): number;
   /** In [0, 1), and the same at every replay. */
@@ -38,14 +44,18 @@ export interface WorkflowContext {
 /** What the calls need of the execution that they belong to. */
 export interface Calls {
   /** Takes the next step. If `make` throws, the call rejects, as an async function would, and takes none. */
-  call<T>(make: (step: number) => Command): Promise<T>;
+  call<T>(make: (step: number, now: number) => Command, shielded: boolean): Promise<T>;
   finish(end: Ending): void;
+  encode(what: string, value: unknown): Payload;
   now(): number;
+  patched(name: string): boolean;
+  tag(tags: unknown): void;
 }
 
 export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunStarted): WorkflowContext {
   let draws = 0;
-  return {
+  const input = (name: string, value: unknown): Payload => calls.encode(`input of ${name}`, value);
+  const context = (shielded: boolean): WorkflowContext => ({
     workflowId,
     activity: (definition, ...[value, options]) =>
       calls.call((step) => {
@@ -53,7 +63,7 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunS
         const { name, policy } = definition;
         const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
         return { type: "activity_scheduled", step, name, queue: target, input: input(name, value), policy };
-      }),
+      }, shielded),
     child: (definition, ...[value]) =>
       calls.call((step) => {
         checkDefinition("workflow", definition);
@@ -61,29 +71,30 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunS
         // A run id is also the default workflow id, so a bare number after it is an id that users make too.
         const childId = `${runId}-child-step-${step}`;
         return { type: "child_started", step, name, workflowId: childId, input: input(name, value) };
-      }),
-    sleep: (duration) => calls.call((step) => ({ type: "timer_started", step, durationMs: waitMs("sleep", duration) })),
+      }, shielded),
+    sleep: (duration) =>
+      calls.call((step, now) => ({ type: "timer_started", step, ...timer("sleep", duration, now) }), shielded),
     waitForSignal: (definition, options) =>
-      calls.call<never>((step) => {
+      calls.call<never>((step, now) => {
         checkDefinition("signal", definition);
-        const timeout = options?.timeout;
-        const durationMs = timeout === undefined ? undefined : waitMs("timeout", timeout);
-        return { type: "signal_awaited", step, name: definition.name, durationMs };
-      }),
+        const timeout = options?.timeout === undefined ? undefined : timer("timeout", options.timeout, now);
+        return { type: "signal_awaited", step, name: definition.name, ...timeout };
+      }, shielded),
     continueAsNew: (value, options) =>
       new Promise(() =>
         calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade }),
       ),
+    shield: async (run) => run(context(true)),
+    patched: (name) => calls.patched(checkName("patch name", name)),
+    tag: (tags) => calls.tag(tags),
     now: () => calls.now(),
     random: () => createHash("sha256").update(`${runId}:${draws++}`).digest().readUIntBE(0, 6) / 2 ** 48,
-  };
+  });
+  return context(false);
 }
 
-function input(name: string, value: unknown): Payload {
-  return encodePayload(`input of ${name}`, value);
-}
-
-/** A deadline minus `now()` may be negative, which means at once. */
-function waitMs(what: string, duration: Duration): number {
-  return Math.max(0, parseDuration(what, duration, -Infinity));
+/** It counts from the workflow's own clock. A deadline minus `now()` may be negative, which means at once. */
+function timer(what: string, duration: Duration, now: number): { durationMs: number; dueAt: number } {
+  const durationMs = Math.max(0, parseDuration(what, duration, -Infinity));
+  return { durationMs, dueAt: now + durationMs };
 }

@@ -1,51 +1,58 @@
-import { CancelledError, hasCode, isFinal, KinrouteError, toFailure } from "../core/errors.js";
-import type { Ending, News, RunStarted } from "../core/events.js";
+import { hasCode, isBug, isCancellation, isFinal, KinrouteError, toFailure } from "../core/errors.js";
+import { type Decision, type Ending, type News, RULES, type RunStarted } from "../core/events.js";
 import { OPEN_STEPS } from "../core/limits.js";
+import type { Payload } from "../core/model.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { type Command, kindOf, type StepOutcome } from "../core/steps/index.js";
+import { checkTags, type Tags } from "../core/tags.js";
+import { Cancellation } from "./cancellation.js";
 import { type Calls, workflowContext } from "./context.js";
 import type { WorkflowDefinition } from "./definitions.js";
-import { harmless } from "./rejections.js";
+import { Inbox, type Reader } from "./inbox.js";
+import { Promises } from "./promises.js";
+import { type Answer, type Wait, Waits, withoutFrames } from "./waits.js";
 
-interface Wait {
-  command: Command;
-  resolve(value: unknown): void;
-  reject(error: Error): void;
+/** A recorded decision, while the code is told the events that led to it. */
+export interface Precedent {
+  rules: number;
+  patches: readonly string[];
+  /** By step. A timer keeps its recorded time, whatever the code says now. */
+  dueAt: ReadonlyMap<number, number>;
 }
 
-/** Resolves after every promise callback that can run has run: Node empties that queue before the next tick. */
-async function quiesce(): Promise<void> {
-  await undefined;
-  await new Promise(process.nextTick);
-}
+/** Twice the widest fan-out. Code that has more calls refused in answer to one event is taken to loop for ever. */
+const MOST_REFUSALS = 2 * OPEN_STEPS;
 
 /**
  * One live call of a workflow function. It is told one event at a time and runs until it can only wait, so what
- * it does depends on the order of the events alone, not on how decisions grouped them.
+ * it does depends on the events and their times alone, not on when a worker looked.
  */
 export class Execution implements Calls {
-  /** Calls made and steps given up, since the owner last emptied these. */
-  commands: Command[] = [];
-  dropped: number[] = [];
+  /** What it has done since the last decision that was recorded. */
+  pending: Omit<Decision, "seen" | "end"> = { commands: [], dropped: [], stopped: [], taken: [], patches: [] };
+  /** Absent for a new decision. */
+  precedent: Precedent | undefined;
   end: Ending | undefined;
+  /** The error of an `end` that is a defect of the build, and no outcome of the run. */
+  bug: unknown;
   /** It called `ctx` after awaiting something that replay does not control. */
   strayed = false;
+  tags: Tags | undefined;
   private readonly definition: WorkflowDefinition;
-  private readonly waits = new Map<number, Wait>();
-  private readonly signalWaits = new Set<Wait>();
-  /** Signals that nothing has waited for yet and, after the end, a cancellation, by their index in the history. */
-  private readonly inbox = new Map<number, News>();
+  private readonly promises: Promises;
+  private readonly waits = new Waits();
+  private readonly inbox = new Inbox<Wait & Reader>();
+  private readonly cancellation = new Cancellation();
+  private readonly patches = new Map<string, boolean>();
   private steps = 0;
-  private openWork = 0;
   private time = 0;
+  private beginsAt = 0;
+  private refusals = 0;
   private active = false;
 
-  constructor(definition: WorkflowDefinition) {
+  constructor(definition: WorkflowDefinition, onUnhandled: (error: unknown) => void) {
     this.definition = definition;
-  }
-
-  get unread(): number[] {
-    return [...this.inbox.keys()];
+    this.promises = new Promises((error) => error instanceof KinrouteError || onUnhandled(error));
   }
 
   /** Neither finished nor waiting for anything that an event could bring. */
@@ -54,104 +61,250 @@ export class Execution implements Calls {
   }
 
   async tell(event: News & { at: number }, index: number): Promise<void> {
-    if (this.end) {
-      if (event.type === "signal_received" || event.type === "cancel_requested") this.inbox.set(index, event);
-      return;
-    }
+    this.refusals = 0;
+    if (this.rules > 1) await this.passTime(event.at, index);
+    if (this.end) return;
     this.time = Math.max(this.time, event.at);
-    this.active = true;
-    this.apply(event, index);
-    await quiesce();
-    this.active = false;
+    await this.run(() => this.apply(event, index));
   }
 
-  private apply(event: News, index: number): void {
-    switch (event.type) {
-      case "run_started":
-        void this.start(event);
-        break;
-      case "signal_received":
-        this.inbox.set(index, event);
-        for (const wait of this.signalWaits) if (this.matchSignal(wait, [[index, event]])) break;
-        break;
-      case "cancel_requested":
-        for (const step of [...this.waits.keys()]) this.drop(step)?.reject(new CancelledError());
-        break;
-      default:
-        this.settle(event);
-    }
-  }
-
-  private settle(outcome: StepOutcome): void {
-    const wait = this.take(outcome.step);
+  call<T>(make: (step: number, now: number) => Command, shield: boolean): Promise<T> {
+    let answer!: Answer;
+    const promise = new Promise<unknown>((resolve, reject) => {
+      answer = { resolve, reject };
+    });
+    if (!this.active) this.strayed = true;
+    if (this.end || this.strayed) return promise as Promise<T>;
     try {
-      wait?.resolve(kindOf(wait.command).result(wait.command, outcome));
+      const command = make(this.steps + 1, Math.max(this.time, this.beginsAt));
+      if (kindOf(command).isWork && this.waits.work >= OPEN_STEPS) {
+        throw new KinrouteError("limit_exceeded", `A run has at most ${OPEN_STEPS} open activities and children.`);
+      }
+      const shielded = shield || this.cancellation.spares(command);
+      if (this.cancellation.state === "pending" && !shielded) this.cancellation.interrupt(answer);
+      else this.open(command, shielded, promise, answer);
     } catch (error) {
-      wait?.reject(error as Error);
+      this.refuse(answer, error);
     }
-  }
-
-  private async start(started: RunStarted): Promise<void> {
-    try {
-      const result = await this.definition.run(workflowContext(this, started), decodePayload(started.input));
-      this.finish({ type: "return", result: encodePayload("workflow's result", result) });
-    } catch (error) {
-      const retry = isFinal(error) ? undefined : this.definition.retry;
-      this.finish({ type: "throw", error: toFailure(error), cancelled: hasCode(error, "cancelled"), retry });
-    }
+    return promise as Promise<T>;
   }
 
   finish(end: Ending): void {
     if (!this.active) this.strayed = true;
-    this.end ??= end;
+    this.end ??= end.type === "continue" ? { ...end, heardCancel: this.cancellation.state === "delivered" } : end;
   }
 
-  private take(step: number): Wait | undefined {
-    const wait = this.waits.get(step);
-    if (!wait) return undefined;
-    this.waits.delete(step);
-    this.signalWaits.delete(wait);
-    if (kindOf(wait.command).isWork) this.openWork--;
-    return wait;
-  }
-
-  private drop(step: number): Wait | undefined {
-    this.dropped.push(step);
-    return this.take(step);
-  }
-
-  private matchSignal(wait: Wait, candidates: Iterable<[number, News]>): boolean {
-    for (const [index, event] of candidates) {
-      if (event.type !== "signal_received" || event.name !== (wait.command as { name: string }).name) continue;
-      this.inbox.delete(index);
-      // With a timeout, `undefined` means that no signal came.
-      const timed = "durationMs" in wait.command && wait.command.durationMs !== undefined;
-      this.drop(wait.command.step)?.resolve(decodePayload(event.input ?? (timed ? "null" : undefined)));
-      return true;
+  encode(what: string, value: unknown): Payload {
+    try {
+      return encodePayload(what, value, { lenient: this.rules === 1 });
+    } catch (error) {
+      if (hasCode(error, "payload_not_json")) this.departs();
+      throw error;
     }
-    return false;
-  }
-
-  call<T>(make: (step: number) => Command): Promise<T> {
-    const promise = new Promise<unknown>((resolve, reject) => {
-      if (!this.active) this.strayed = true;
-      if (this.end || this.strayed) return;
-      const command = make(this.steps + 1);
-      if (kindOf(command).isWork && this.openWork >= OPEN_STEPS) {
-        throw new KinrouteError("limit_exceeded", `A run has at most ${OPEN_STEPS} open activities and children.`);
-      }
-      const wait = { command, resolve, reject: (error: Error) => reject(harmless(error)) };
-      if (kindOf(command).isWork) this.openWork++;
-      this.waits.set(++this.steps, wait);
-      this.commands.push(command);
-      if (command.type === "signal_awaited" && !this.matchSignal(wait, this.inbox)) this.signalWaits.add(wait);
-    });
-    // The workflow may await it later or never; its rejection must not end the worker's process.
-    promise.catch(() => {});
-    return promise as Promise<T>;
   }
 
   now(): number {
-    return this.time;
+    if (this.rules === 1 || this.time >= this.beginsAt) return this.time;
+    this.departs();
+    return this.beginsAt;
   }
+
+  patched(name: string): boolean {
+    if (!this.patches.has(name)) {
+      const applies = this.precedent?.patches.includes(name) ?? true;
+      this.patches.set(name, applies);
+      if (applies) this.pending.patches.push(name);
+    }
+    return this.patches.get(name) as boolean;
+  }
+
+  /** Wrong tags are a defect of the build: unless the code catches the error, the run is held and not failed. */
+  tag(tags: unknown): void {
+    try {
+      this.tags = checkTags(tags, this.tags);
+    } catch (error) {
+      throw Object.assign(new RangeError(toFailure(error).message), { code: "invalid_argument" });
+    }
+  }
+
+  /** The patches that this run has asked about, with their answers. */
+  get asked(): ReadonlyMap<string, boolean> {
+    return this.patches;
+  }
+
+  private get rules(): number {
+    return this.precedent?.rules ?? RULES;
+  }
+
+  /** Under the first rules it would have done something else, so the run is no longer of format 1. */
+  private departs(): void {
+    this.pending.format = 2;
+  }
+
+  /** Runs the code on one piece of news, and then on each signal and cancellation that it has become ready for. */
+  private async run(news: () => void): Promise<void> {
+    for (let next: (() => void) | undefined = news; next && !this.end; next = this.nextDelivery()) {
+      this.active = true;
+      await this.promises.run(next);
+      this.active = false;
+      this.cancellation.noteRest();
+    }
+    if (this.end || this.rules === 1) return;
+    if (this.inbox.withholds) this.departs();
+    // Its promise of its own making passed the cancellation on to nobody.
+    if (this.stuck && this.cancellation.state === "delivered") {
+      this.departs();
+      this.end = { type: "throw", error: toFailure(this.cancellation.error()), cancelled: true };
+    }
+  }
+
+  private nextDelivery(): (() => void) | undefined {
+    if (this.rules === 1) return undefined;
+    const reader = this.inbox.next();
+    if (!reader) return this.cancellation.isDue(this.waits) ? () => this.cancel() : undefined;
+    return () => this.read(reader);
+  }
+
+  /** A timer that was due before an event ends before it, although no sweeper may have fired it yet. */
+  private async passTime(at: number, index: number): Promise<void> {
+    const { steps } = this;
+    for (let wait = this.waits.dueBefore(at); wait && !this.end; wait = this.waits.dueBefore(at)) {
+      // A loop of empty sleeps would never get to the event.
+      if (wait.step > steps && wait.dueAt <= this.time) return;
+      const { step } = wait;
+      this.departs();
+      this.pending.dropped.push(step);
+      this.time = Math.max(this.time, wait.dueAt);
+      await this.run(() => this.settle({ type: "timer_fired", step }, index));
+    }
+  }
+
+  private apply(event: News, index: number): void {
+    if (event.type === "run_started") {
+      void this.start(event);
+    } else if (event.type === "signal_received") {
+      this.inbox.put(event.name, { index, input: event.input });
+      this.readEagerly(event.name);
+    } else if (event.type === "cancel_requested") {
+      // A request of the first rules came with its steps already dropped.
+      if (this.rules > 1 && event.rules) this.interrupt();
+      else this.cancel();
+    } else {
+      this.settle(event, index);
+    }
+  }
+
+  private async start(started: RunStarted): Promise<void> {
+    this.beginsAt = started.beginsAt ?? 0;
+    this.tags = started.tags;
+    try {
+      const result = await this.definition.run(workflowContext(this, started), decodePayload(started.input));
+      this.finish({ type: "return", result: this.encode("workflow's result", result) });
+    } catch (error) {
+      if (!this.end && isBug(error)) this.bug = error;
+      const retry = isFinal(error) ? undefined : this.definition.retry;
+      this.finish({ type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry });
+    }
+  }
+
+  private open(command: Command, shielded: boolean, promise: Promise<unknown>, answer: Answer): void {
+    const step = ++this.steps;
+    const dueAt = "dueAt" in command ? (this.precedent?.dueAt.get(step) ?? command.dueAt) : undefined;
+    const wait: Wait = { step, command, shielded, dueAt, isAwaited: () => true, ...answer };
+    this.waits.add(wait);
+    this.pending.commands.push(command);
+    if (command.type === "signal_awaited") {
+      const reader = Object.assign(wait, { name: command.name, early: this.inbox.has(command.name) });
+      wait.isAwaited = this.promises.watch(promise, () => this.inbox.rouse(reader));
+      this.inbox.add(reader);
+      this.readEagerly(command.name);
+    } else if (shielded && !kindOf(command).isWork) {
+      wait.isAwaited = this.promises.watch(promise, () => {});
+    }
+  }
+
+  private refuse(answer: Answer, error: unknown): void {
+    if (++this.refusals <= MOST_REFUSALS) {
+      this.cancellation.noteFailure(error);
+      answer.reject(error);
+      return;
+    }
+    this.bug = new RangeError(`The workflow keeps repeating a call that is refused: ${toFailure(error).message}`);
+    this.finish({ type: "throw", error: toFailure(this.bug), cancelled: false });
+  }
+
+  private settle(outcome: StepOutcome, index: number): void {
+    const wait = this.waits.close(outcome.step);
+    if (!wait) return;
+    if (isReader(wait) && this.inbox.has(wait.name)) {
+      wait.until = index;
+      return;
+    }
+    if (isReader(wait)) this.inbox.remove(wait);
+    try {
+      wait.resolve(kindOf(wait.command).result(wait.command, outcome));
+      this.cancellation.noteSuccess(wait);
+    } catch (error) {
+      if (wait.stopping) {
+        this.cancellation.interrupt(wait);
+      } else {
+        this.cancellation.noteFailure(error, wait.command);
+        wait.reject(withoutFrames(error as Error));
+      }
+    }
+  }
+
+  /** Under the first rules a wait took a signal whether or not anything awaited it. */
+  private readEagerly(name: string): void {
+    const reader = this.rules === 1 && this.inbox.first(name);
+    if (reader) this.read(reader);
+  }
+
+  private read(reader: Wait & Reader): void {
+    // The first rules had no such pause between a call and a signal that was already there.
+    const overtaken = reader.early && reader.step < this.steps;
+    if (this.rules > 1 && (overtaken || this.inbox.first(reader.name) !== reader)) this.departs();
+    const letter = this.inbox.take(reader);
+    this.drop(reader);
+    this.cancellation.noteSuccess(reader);
+    if (letter) this.pending.taken.push(letter.index);
+    // With a timeout, `undefined` means that no signal came.
+    reader.resolve(letter && decodePayload(letter.input ?? (reader.dueAt === undefined ? undefined : "null")));
+  }
+
+  private drop(wait: Wait): void {
+    if (isReader(wait)) this.inbox.remove(wait);
+    if (this.waits.close(wait.step)) this.pending.dropped.push(wait.step);
+  }
+
+  /** Work that may be under way is asked to stop, and keeps its step until it has. */
+  private interrupt(): void {
+    const unscheduled = new Set(this.pending.commands);
+    this.cancellation.state = "pending";
+    for (const wait of this.waits.all()) {
+      const kind = kindOf(wait.command);
+      const begun = kind.isWork && !(unscheduled.has(wait.command) && kind.hasTask(wait.command));
+      if (wait.shielded || begun) this.departs();
+      if (wait.shielded) continue;
+      if (begun) {
+        wait.stopping = true;
+        this.pending.stopped.push(wait.step);
+      } else {
+        this.drop(wait);
+        this.cancellation.interrupt(wait);
+      }
+    }
+  }
+
+  private cancel(): void {
+    for (const wait of this.waits.all()) {
+      this.drop(wait);
+      this.cancellation.interrupt(wait);
+    }
+    this.cancellation.deliver();
+  }
+}
+
+function isReader(wait: Wait): wait is Wait & Reader {
+  return wait.command.type === "signal_awaited";
 }

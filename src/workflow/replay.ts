@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { type Failure, toFailure } from "../core/errors.js";
 import {
   type Decided,
   type Decision,
@@ -7,16 +8,21 @@ import {
   isCommand,
   isKnown,
   isNews,
+  RULES,
 } from "../core/events.js";
 import { FORMAT, formatOf } from "../core/format.js";
 import { type Command, kindOf } from "../core/steps/index.js";
 import type { WorkflowDefinition } from "./definitions.js";
-import { Execution } from "./execution.js";
+import { Execution, type Precedent } from "./execution.js";
+import { ChangedInputs } from "./inputs.js";
 
-export interface Divergence {
-  /** The first step that differs. */
+/** Why this code cannot decide the run. Nothing is written, and the run waits for code that can. */
+export interface Obstacle {
+  code: "replay_diverged" | "workflow_bug";
+  /** The first step that differs, or the one that the bug came before. */
   step: number;
   message: string;
+  failure?: Failure;
 }
 
 /** What a decision holds at one place: a command or, after its last, how the function ended if it did. */
@@ -33,17 +39,47 @@ function describe(move: Move): string {
   return typeof move === "string" ? ENDINGS[move] : kindOf(move).describe(move);
 }
 
+/** A decision's commands are the events that directly follow it. */
+function commandsAfter(events: readonly HistoryEvent[], index: number): (Command & HistoryEvent)[] {
+  let end = index + 1;
+  while (end < events.length && isCommand(events[end] as HistoryEvent)) end++;
+  return events.slice(index + 1, end) as (Command & HistoryEvent)[];
+}
+
+function precedentOf(decided: Pick<Decided, "rules" | "patches">, commands: (Command & { at?: number })[]): Precedent {
+  const dueAt = new Map<number, number>();
+  for (const command of commands) {
+    if (!("durationMs" in command) || command.durationMs === undefined) continue;
+    dueAt.set(command.step, command.dueAt ?? (command.at as number) + command.durationMs);
+  }
+  return { rules: decided.rules ?? 1, patches: decided.patches ?? [], dueAt };
+}
+
 /** Follows one run's history with one workflow's code. It keeps its place, so a step costs the same late as early. */
 export class Replay {
   private readonly execution: Execution;
+  private readonly inputs = new ChangedInputs();
   /** The events before these indexes have been told to the code, and compared with what it did. */
   private told = 0;
   private checked = 0;
   private lastTold: HistoryEvent | undefined;
   private steps = 0;
+  /** It has made a decision of its own that it has not yet found in the history. */
+  private ahead = false;
 
-  constructor(definition: WorkflowDefinition) {
-    this.execution = new Execution(definition);
+  /** `onUnhandled` is told of an error in a branch of the workflow that nothing awaits. */
+  constructor(definition: WorkflowDefinition, onUnhandled: (error: unknown) => void = () => {}) {
+    this.execution = new Execution(definition, onUnhandled);
+  }
+
+  /** The recorded steps to which the code now gives another input. They keep their results. */
+  get changedInputs(): readonly number[] {
+    return this.inputs.steps;
+  }
+
+  /** The patches that the code has asked about, with the answers for this run. */
+  get patches(): ReadonlyMap<string, boolean> {
+    return this.execution.asked;
   }
 
   /** False once it has been told an event that was not committed after all. */
@@ -52,25 +88,56 @@ export class Replay {
   }
 
   /** Checks the recorded decisions among the first `length` events, then makes the next one. */
-  async decide(events: readonly HistoryEvent[], length = events.length): Promise<Decision | Divergence> {
+  async decide(events: readonly HistoryEvent[], length = events.length): Promise<Decision | Obstacle> {
     const { execution } = this;
+    let ended = false;
     for (; this.checked < length; this.checked++) {
       const event = events[this.checked] as HistoryEvent;
-      if (!isKnown(event) || formatOf(event) > FORMAT) return this.divergence(0, "the history needs a newer Kinroute");
+      if (!isKnown(event) || formatOf(event) > FORMAT) return this.diverged(0, "the history needs a newer Kinroute");
       if (event.type !== "workflow_decided") continue;
-      // Only a live workflow can be ahead: its own decision lost to this one. What it gave up since would be forgotten.
-      if (event.seen < this.told) return this.divergence(0, "the live workflow is ahead of the history");
-      await this.tellUpTo(events, event.seen);
-      const divergence = this.compare(events, this.checked + 1, event);
-      if (divergence) return divergence;
+      const obstacle = await this.repeat(events, event, commandsAfter(events, this.checked));
+      if (obstacle) return obstacle;
+      ended = execution.end !== undefined;
     }
+    execution.precedent = undefined;
+    this.ahead = true;
     await this.tellUpTo(events, length);
-    if (execution.stuck || execution.strayed) {
-      const message = "the code awaits something other than a ctx call, which cannot be replayed. Do it in an activity";
-      return this.divergence(execution.commands.length, message);
+    const { pending, end, tags } = execution;
+    const { commands, dropped, stopped, taken, patches } = pending;
+    const copies = { commands: [...commands], dropped: [...dropped], stopped: [...stopped], taken: [...taken] };
+    return (
+      (ended ? undefined : this.obstacle()) ?? { ...pending, ...copies, patches: [...patches], seen: length, end, tags }
+    );
+  }
+
+  private async repeat(
+    events: readonly HistoryEvent[],
+    decided: Decided,
+    recorded: Command[],
+  ): Promise<Obstacle | undefined> {
+    const { execution } = this;
+    const { pending } = execution;
+    const precedent = precedentOf(decided, recorded);
+    // A live workflow's own decision may have lost to this one. What it gave up or assumed since cannot be undone.
+    const assumed = (): Precedent => precedentOf({ rules: RULES, patches: pending.patches }, pending.commands);
+    if (this.ahead && (decided.seen !== this.told || !isDeepStrictEqual(assumed(), precedent))) {
+      return this.diverged(0, "the live workflow is ahead of the history");
     }
-    const { commands, dropped, end } = execution;
-    return { seen: length, commands: [...commands], dropped: [...dropped], end, unread: end ? execution.unread : [] };
+    this.ahead = false;
+    execution.precedent = precedent;
+    await this.tellUpTo(events, decided.seen);
+    const obstacle = this.compare(recorded, decided);
+    if (obstacle) return obstacle;
+    this.steps += recorded.length;
+    // The first rules did not record which signals were taken, so the next decision that does names those too.
+    execution.pending = {
+      commands: [],
+      dropped: [],
+      stopped: [],
+      taken: decided.rules ? [] : pending.taken,
+      patches: [],
+    };
+    return undefined;
   }
 
   private async tellUpTo(events: readonly HistoryEvent[], length: number): Promise<void> {
@@ -81,32 +148,56 @@ export class Replay {
     }
   }
 
-  /** A decision's commands are the events that directly follow it. */
-  private compare(events: readonly HistoryEvent[], from: number, decided: Decided): Divergence | undefined {
-    const { commands, end } = this.execution;
-    for (let offset = 0; offset <= commands.length; offset++) {
-      const event = events[from + offset];
-      const recorded = event && isCommand(event) ? event : (decided.end ?? "none");
-      const actual = commands[offset] ?? end?.type ?? "none";
-      if (isSame(recorded, actual)) continue;
-      const error = !commands[offset] && end?.type === "throw" ? ` (${end.error.message})` : "";
-      return this.divergence(
-        offset,
-        `the history has ${describe(recorded)}, but the code has ${describe(actual)}${error}`,
-      );
+  private compare(recorded: Command[], decided: Decided): Obstacle | undefined {
+    const { pending, end } = this.execution;
+    for (let offset = 0; offset <= pending.commands.length; offset++) {
+      const was = recorded[offset] ?? decided.end ?? "none";
+      const is = pending.commands[offset] ?? end?.type ?? "none";
+      if (!isSame(was, is)) {
+        const error = is === "throw" && end?.type === "throw" ? ` (${end.error.message})` : "";
+        return this.diverged(offset, `the history has ${describe(was)}, but the code has ${describe(is)}${error}`);
+      }
+      if (typeof was === "string" || typeof is === "string") continue;
+      const other = this.inputs.compare(was, is);
+      if (other) return this.swapped(other, is);
     }
-    this.steps += commands.length;
-    this.execution.commands = [];
-    this.execution.dropped = [];
     return undefined;
   }
 
-  private divergence(offset: number, difference: string): Divergence {
+  /** What keeps the new decision from being written. */
+  private obstacle(): Obstacle | undefined {
+    const { pending, bug, stuck, strayed } = this.execution;
+    const { commands } = pending;
+    if (stuck || strayed) {
+      const message = "the code awaits something other than a ctx call, which cannot be replayed. Do it in an activity";
+      return this.diverged(commands.length, message);
+    }
+    for (const command of commands) {
+      const other = this.inputs.displaced(command);
+      if (other) return this.swapped(other, command);
+    }
+    if (bug === undefined) return undefined;
+    const failure = toFailure(bug);
+    const step = this.steps + commands.length + 1;
+    return {
+      code: "workflow_bug",
+      step,
+      failure,
+      message: `Before step ${step} it threw ${failure.name}: ${failure.message}`,
+    };
+  }
+
+  private swapped(earlier: number, command: Command): Obstacle {
+    const difference = `the history has the input that the code gives ${describe(command)} at step ${command.step}, so these calls have changed places`;
+    return this.diverged(earlier - this.steps - 1, difference);
+  }
+
+  private diverged(offset: number, difference: string): Obstacle {
     const step = this.steps + offset + 1;
-    return { step, message: `At step ${step} ${difference}.` };
+    return { code: "replay_diverged", step, message: `At step ${step} ${difference}.` };
   }
 }
 
-export function isDivergence(outcome: Decision | Divergence): outcome is Divergence {
-  return "step" in outcome;
+export function isObstacle(outcome: Decision | Obstacle): outcome is Obstacle {
+  return "code" in outcome;
 }

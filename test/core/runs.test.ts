@@ -2,28 +2,37 @@ import { describe, expect, test } from "vitest";
 import { applyDecision } from "../../src/core/decisions.js";
 import type { Decision } from "../../src/core/events.js";
 import type { RunState } from "../../src/core/run-state.js";
-import { cancel, signal, tell } from "../../src/core/runs.js";
+import { cancel, tell } from "../../src/core/runs.js";
+import { signal } from "../../src/core/signals.js";
 import type { Command } from "../../src/core/steps/index.js";
 import { claim, type Leased, renew, settle, wake } from "../../src/core/tasks.js";
 import { task } from "../store/records.js";
 import { begun, draftAt, queueOf, workerOf } from "./support.js";
 
 const stamp = { taskId: "r.w0", fence: 2, workerId: "w1", buildId: "b", family: "f1" };
-const decision = (fields: Partial<Decision>) => ({ seen: 1, commands: [], dropped: [], unread: [], ...fields });
+const decision = (fields: Partial<Decision>) => ({
+  seen: 1,
+  commands: [],
+  dropped: [],
+  stopped: [],
+  taken: [],
+  patches: [],
+  ...fields,
+});
 const types = (state?: RunState) => state?.events.map((event) => event.type);
 const error = { name: "Error", message: "no" };
 
 describe("what arrives while a workflow decides", () => {
   test("makes the next workflow task in the decision's commit", () => {
     const { draft, state } = begun();
-    signal(draft, state, "go", undefined);
+    signal(draft, state, { name: "go", input: undefined });
     applyDecision(draft, state, decision({ commands: [{ type: "signal_awaited", step: 1, name: "go" }] }), stamp);
     expect(draft.task("r.w1")).toMatchObject({ kind: "workflow", state: "ready", family: "f1" });
   });
 
   test("follows a continue-as-new", () => {
     const { draft, state } = begun();
-    signal(draft, state, "go", "1");
+    signal(draft, state, { name: "go", input: "1" });
     cancel(draft, state);
     applyDecision(draft, state, decision({ end: { type: "continue", upgrade: false } }), stamp);
     expect(types(draft.state)).toEqual(["run_started", "signal_received", "cancel_requested"]);
@@ -52,12 +61,14 @@ describe("the limits of a history", () => {
   const mebibyte = "x".repeat(2 ** 20);
 
   test.each([
-    ["events", undefined, 45_000],
-    ["bytes", mebibyte, 58],
-  ])("signals are refused in the last tenth of its %s, and the run stays open", (_, input, taken) => {
+    ["events", undefined, 5000],
+    ["bytes", mebibyte, 19],
+  ])("signals are refused while its %s still have room to handle them, and the run stays open", (_, input, taken) => {
     const { draft, state } = begun();
-    for (let n = 0; n < taken; n++) signal(draft, state, "go", input);
-    expect(() => signal(draft, state, "go", input)).toThrow(expect.objectContaining({ code: "limit_exceeded" }));
+    for (let n = 0; n < taken; n++) signal(draft, state, { name: "go", input: input });
+    expect(() => signal(draft, state, { name: "go", input: input })).toThrow(
+      expect.objectContaining({ code: "limit_exceeded" }),
+    );
     expect(state.running).toBe(true);
   });
 

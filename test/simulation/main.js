@@ -5,6 +5,9 @@ import { planOf, shrink } from "./plan.js";
 import { GUARDS, loadProduct } from "./product.js";
 import { simulate } from "./simulate.js";
 
+/** Their frames depend on what V8 has compiled so far. */
+const withoutStacks = (key, value) => (key === "stack" ? undefined : value);
+
 function wholeNumber(text) {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("It must be a whole number from 1.");
   return Number(text);
@@ -28,7 +31,8 @@ const summary = { seeds: 0, failures: [], counts: {}, digests: [] };
 for (let seed = options.from; seed < options.from + options.seeds; seed++) {
   const { violations, records, counts } = await simulate(product, planOf(seed));
   summary.seeds++;
-  if (options.json) summary.digests.push(createHash("sha256").update(JSON.stringify(records)).digest("hex"));
+  if (options.json)
+    summary.digests.push(createHash("sha256").update(JSON.stringify(records, withoutStacks)).digest("hex"));
   for (const [what, count] of Object.entries(counts)) summary.counts[what] = (summary.counts[what] ?? 0) + count;
   if (options.records) for (const record of records) console.log(JSON.stringify(record));
   if (violations.length === 0) continue;

@@ -63,7 +63,9 @@ test("unread signals follow a continue-as-new that a process without the history
     commands: [],
     dropped: [],
     end: { type: "continue" },
-    unread: notes.map(Number),
+    stopped: [],
+    taken: [],
+    patches: [],
   };
   expect(await there.tasks.settle({ taskId, ...task.lease }, { type: "decide", decision })).toBeUndefined();
   expect((await there.waiters.read("a")).start.origin).toBe("continue_as_new");

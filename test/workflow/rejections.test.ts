@@ -10,6 +10,8 @@ const branches = defineWorkflow({
   async run(ctx) {
     const branch = async () => void (await ctx.sleep("1d"));
     const [first, second] = [branch(), branch()];
+    void ctx.sleep("1m").then(() => Promise.reject("a string"));
+    void (async () => null.field)();
     await first;
     await second;
   },
@@ -24,7 +26,7 @@ await app.close();
 Promise.reject(new Error("the program's own"));
 `;
 
-test("a cancelled branch that nothing awaits leaves the process alive, and any other rejection still ends it", () => {
+test("a rejected branch that nothing awaits leaves the process alive, and any other rejection still ends it", () => {
   const ran = spawnSync(process.execPath, ["--input-type=module", "--eval", SCRIPT], { encoding: "utf8" });
   expect(ran).toMatchObject({ stdout: "cancelled\n", stderr: expect.stringContaining("the program's own"), status: 1 });
 });

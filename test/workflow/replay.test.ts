@@ -30,7 +30,7 @@ describe("a workflow", () => {
       try {
         await early;
       } catch (error) {
-        return ctx.activity(b, error).then((undone) => [String(error), undone]);
+        return ctx.activity(b, String(error)).then((undone) => [String(error), undone]);
       }
     });
     expect(await run.play(failed(1, "declined"), fired(2), done(3, "ok"))).toEqual(["ActivityError: declined", "ok"]);
@@ -47,10 +47,10 @@ describe("a workflow", () => {
   });
 
   test("reads the time of its latest event, and random numbers that belong to its run", async () => {
-    const code: Code = async (ctx) => [ctx.now(), await ctx.sleep(-5), ctx.now(), ctx.random(), ctx.random()];
+    const code: Code = async (ctx) => [ctx.now(), await ctx.sleep(100), ctx.now(), ctx.random(), ctx.random()];
     const [before, , after, ...draws] = await story(code).play(fired(1));
     const [, , , ...others] = await story(code, "other").play(fired(1));
-    expect([before, after]).toEqual([1000, 2000]);
+    expect([before, after]).toEqual([1000, 1100]);
     expect(new Set([...draws, ...others].filter((draw) => draw >= 0 && draw < 1)).size).toBe(4);
   });
 
@@ -59,7 +59,11 @@ describe("a workflow", () => {
       const calls = [ctx.activity(a), ctx.sleep("1d"), ctx.waitForSignal(go), ctx.child(kid)];
       return [...(await Promise.all(calls.map((call) => call.catch(codeOf)))), await ctx.activity(b)];
     });
-    expect(await run.play(cancelled, cancelled, done(5, "undone"))).toEqual([...Array(4).fill("cancelled"), "undone"]);
+    const ended = [failed(1, "aborted"), { type: "child_closed", step: 4, status: "cancelled" } as const];
+    expect(await run.play(cancelled, cancelled, ...ended, done(5, "undone"))).toEqual([
+      ...Array(4).fill("cancelled"),
+      "undone",
+    ]);
   });
 
   test("can catch a call with bad arguments, which takes no step", async () => {
@@ -120,19 +124,12 @@ describe("signals", () => {
     expect((await run.decide(sent("next"))).end).toEqual({ type: "return", result: '["early","next"]' });
   });
 
-  test("are still taken by a wait that lost a race", async () => {
-    const run = story(async (ctx) => {
-      await Promise.race([ctx.waitForSignal(go), ctx.sleep("1s")]);
-      return ctx.waitForSignal(go);
-    });
-    expect(await run.play(fired(2), sent("swallowed"), sent("seen"))).toBe("seen");
-  });
-
   test("that were not read are named at the end", async () => {
     const run = story(async (ctx) => ctx.continueAsNew(await ctx.waitForSignal(go)));
-    const { unread, end } = await run.decide(sent(0, "other"), sent(1), sent(2));
-    expect(end).toEqual({ type: "continue", input: "1", upgrade: false });
-    expect(unread).toEqual([1, 3]);
+    const { taken, end } = await run.decide(sent(0, "other"), sent(1), sent(2));
+    expect(end).toEqual({ type: "continue", input: "1", upgrade: false, heardCancel: false });
+    expect(taken).toEqual([2]);
+    expect(run.state.unreadSignals).toMatchObject([{ name: "other" }, { input: "2" }]);
   });
 });
 
@@ -165,12 +162,16 @@ describe("changed code", () => {
     ['has a return, but the code has activity "b"', () => 1, callB],
   ])("diverges at the first step that differs: %s", async (words, before, after) => {
     const outcome = await (await recorded(before)).replayOn(then(after));
-    expect(outcome).toEqual({ step: 2, message: expect.stringContaining(words) });
+    expect(outcome).toEqual({ code: "replay_diverged", step: 2, message: expect.stringContaining(words) });
   });
 
   test("diverges when it makes one more call side by side", async () => {
     const outcome = await (await recorded(callB)).replayOn(then((ctx) => Promise.all([callB(ctx), wait(ctx)])));
-    expect(outcome).toEqual({ step: 3, message: expect.stringContaining("the history has no further step yet") });
+    expect(outcome).toEqual({
+      code: "replay_diverged",
+      step: 3,
+      message: expect.stringContaining("the history has no further step yet"),
+    });
   });
 
   test("replays with other inputs, durations and policies, and with other steps still to come", async () => {

@@ -4,7 +4,7 @@ import type { Decision, News } from "../../src/core/events.js";
 import { cancel, tell } from "../../src/core/runs.js";
 import type { WorkflowContext } from "../../src/workflow/context.js";
 import { defineActivity, defineSignal, defineWorkflow } from "../../src/workflow/definitions.js";
-import { isDivergence, Replay } from "../../src/workflow/replay.js";
+import { isObstacle, Replay } from "../../src/workflow/replay.js";
 import { begun, draftAt } from "../core/support.js";
 
 export type Code = (ctx: WorkflowContext) => unknown;
@@ -30,32 +30,39 @@ export const sent = (input: unknown, name = "go"): News => {
 export const cancelled: News = { type: "cancel_requested" };
 
 /** One run, written by the real rules with no store. Each decision is made warm and cold, and the two must agree. */
-export function story(code: Code, runId?: string) {
+export function story(code: Code, runId?: string, gapMs = 100) {
   const { state } = begun("story", undefined, runId);
   const warm = replayOf(code);
   let now = 1000;
+  let last: ReturnType<typeof draftAt> | undefined;
 
   const self = {
     state,
     warm,
     replayOn: (other: Code) => replayOf(other).decide(state.events),
-    /** Each event comes a second after the last. */
+    /** Each event comes `gapMs` after the last. */
     add(...news: News[]) {
       for (const event of news) {
-        now += 1000;
+        now += gapMs;
         if (event === cancelled) cancel(draftAt(now, state), state);
         else tell(draftAt(now, state), state, event);
       }
     },
-    commit: (decision: Decision) => applyDecision(draftAt(now, state), state, decision, stamp),
+    commit(decision: Decision) {
+      last = draftAt(now, state);
+      applyDecision(last, state, decision, stamp);
+    },
+    successor: () => (last?.state === state ? undefined : last?.state),
     async decide(...news: News[]) {
       self.add(...news);
       const decision = await warm.decide(state.events);
-      if (isDivergence(decision)) throw new Error(decision.message);
+      if (isObstacle(decision)) throw new Error(decision.message);
       expect(await self.replayOn(code)).toEqual(decision);
       self.commit(decision);
       return decision;
     },
+    /** The names of the activities that were scheduled. */
+    calls: () => state.events.flatMap((event) => (event.type === "activity_scheduled" ? event.name : [])),
     /** Decides at the start and after each event, and gives the result. */
     async play(...news: News[]) {
       await self.decide();

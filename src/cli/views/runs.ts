@@ -18,6 +18,7 @@ export function runLines(run: RunView): string[] {
       Closed: closedAt && `${time(closedAt)} (${ago(closedAt)})`,
       Parent: run.parentWorkflowId,
       Follows: run.previousRunId && `run ${run.previousRunId} (${run.origin})`,
+      "Unread signals": run.unreadSignals || null,
       Result: run.status === "completed" ? JSON.stringify(run.result) : null,
     }),
     diagnosisLines(run),

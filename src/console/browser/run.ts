@@ -34,6 +34,7 @@ export const DIAGNOSES: Record<Diagnosis["code"], Tone> = {
   failed: "bad",
   dead_task: "warn",
   replay_diverged: "warn",
+  workflow_bug: "bad",
   unknown_type: "warn",
   unsupported_format: "warn",
   retrying: "warn",

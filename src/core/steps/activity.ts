@@ -1,4 +1,4 @@
-import { addTask } from "../effects.js";
+import { addTask, send } from "../effects.js";
 import { ActivityError, type Failure } from "../errors.js";
 import type { ActivityPolicy, Payload, Stamp } from "../model.js";
 import { quote } from "../names.js";
@@ -24,6 +24,10 @@ export const activity: StepKind<ActivityScheduled, ActivityOutcome> = {
   hasTask: () => true,
   schedule(draft, state, { step, name, queue, input, policy }) {
     addTask(draft, state, { id: state.taskId(step), kind: "activity", type: name, queue, input, policy });
+  },
+  stop(draft, state, { step }) {
+    const { workflowId, runId } = state.run;
+    send(draft, state, `s${step}`, workflowId, { type: "stop", runId, taskId: state.taskId(step) });
   },
   result({ name }, outcome) {
     if (outcome.type === "activity_failed") throw new ActivityError(name, outcome.error, outcome.step);

@@ -22,12 +22,13 @@ export const child: StepKind<ChildStarted, ChildClosed> = {
   isWork: true,
   hasTask: () => false,
   schedule(draft, { run }, { step, name, workflowId, input }) {
-    const { queue, family, pinnedBy } = run;
+    const { queue, family, pinnedBy, tags } = run;
     const parent = { workflowId: run.workflowId, runId: run.runId, step };
     const spec = { workflowId, runId: draft.chance.id(), kind: "workflow", type: name, queue, input } as const;
-    beginRun(draft, spec, { family, pinnedBy, origin: "child", parent });
+    beginRun(draft, spec, { family, pinnedBy, origin: "child", parent, tags });
   },
   drop: (draft, state, { step, workflowId }, type) => send(draft, state, `${type[0]}${step}`, workflowId, { type }),
+  stop: (draft, state, { step, workflowId }) => send(draft, state, `s${step}`, workflowId, { type: "cancel" }),
   result: ({ workflowId }, outcome) => unwrap(workflowId, outcome),
   identity: ({ name }) => ({ name }),
   describe: ({ name }) => `child ${quote(name)}`,

@@ -12,6 +12,8 @@ export interface StepKind<C, O extends { type: string }> {
   schedule(draft: Draft, state: RunState, command: C): void;
   /** For work that is not its run's own task, and goes on after a drop until it has been told to stop. */
   drop?(draft: Draft, state: RunState, command: C, how: "cancel" | "terminate"): void;
+  /** For work: asks it to stop. Its step stays open, and ends with an outcome as ever. */
+  stop?(draft: Draft, state: RunState, command: C): void;
   /** What the workflow's call gives, or throws. */
   result(command: C, outcome: O): unknown;
   /** The values that a replay must repeat. Once a step is recorded, the others cannot alter what it returned. */

@@ -8,6 +8,7 @@ export interface SignalAwaited {
   name: string;
   /** The timeout. */
   durationMs?: number;
+  dueAt?: number;
 }
 
 /** Its only outcome is the timeout. A signal belongs to no step: the workflow takes one from its inbox, and drops the wait. */
@@ -15,8 +16,8 @@ export const signal: StepKind<SignalAwaited, TimerFired> = {
   outcomes: ["timer_fired"],
   isWork: false,
   hasTask: ({ durationMs }) => durationMs !== undefined,
-  schedule(draft, state, { step, durationMs }) {
-    if (durationMs !== undefined) startTimer(draft, state, step, durationMs);
+  schedule(draft, state, command) {
+    if (command.durationMs !== undefined) startTimer(draft, state, command);
   },
   result: () => undefined,
   identity: ({ name, durationMs }) => ({ name, timed: durationMs !== undefined }),

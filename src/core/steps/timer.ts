@@ -7,6 +7,8 @@ export interface TimerStarted {
   type: "timer_started";
   step: number;
   durationMs: number;
+  /** Absent where the first rules counted from the event's own time. */
+  dueAt?: number;
 }
 
 export interface TimerFired {
@@ -14,16 +16,27 @@ export interface TimerFired {
   step: number;
 }
 
-export function startTimer(draft: Draft, state: RunState, step: number, durationMs: number): void {
+export function startTimer(
+  draft: Draft,
+  state: RunState,
+  { step, durationMs = 0, dueAt }: Pick<TimerStarted, "step" | "dueAt"> & { durationMs?: number },
+): void {
   const { workflowId, runId } = state.run;
-  send(draft, state, step, workflowId, { type: "timer", runId, step }, durationMs);
+  send(
+    draft,
+    state,
+    step,
+    workflowId,
+    { type: "timer", runId, step },
+    dueAt === undefined ? durationMs : dueAt - draft.now,
+  );
 }
 
 export const timer: StepKind<TimerStarted, TimerFired> = {
   outcomes: ["timer_fired"],
   isWork: false,
   hasTask: () => true,
-  schedule: (draft, state, { step, durationMs }) => startTimer(draft, state, step, durationMs),
+  schedule: startTimer,
   result: () => undefined,
   identity: () => ({}),
   describe: () => "a sleep",

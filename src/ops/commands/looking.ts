@@ -84,7 +84,7 @@ export const explain = command({
   input: { workflowId },
   output: RunView,
   refusals: ["run_not_found"],
-  run: async ({ workflowId }, { inspector }) => inspector.describe(await inspector.currentRun(workflowId)),
+  run: async ({ workflowId }, { inspector }) => inspector.explainRun(await inspector.currentRun(workflowId)),
 });
 
 export const history = command({

@@ -58,7 +58,7 @@ export const requeue = command({
 });
 
 export const fail = command({
-  summary: "Give up on an activity: its workflow gets the message as an error",
+  summary: "Give up on an activity, whose workflow gets the message as an error, or on a run that a bug holds",
   endpoint: ["POST /api/tasks/{id}/fail", "giveUpTask"],
   args: ["taskId"],
   input: { taskId: name, message: z.string().regex(/\S/, "Say why.").describe("the error's message") },

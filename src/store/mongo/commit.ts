@@ -144,8 +144,8 @@ function merge<T>(items: T[], describe: (item: T) => [id: string, version: numbe
 
 function progress(task: Task): Record<Exclude<keyof TaskProgress, "family" | "format"> | "lane", unknown> {
   const state = fromState(task.state, task.format);
-  const { at, version, attempt, expiries, releases, resends, lease, problem } = task;
-  return { lane: laneKey(task), state, at, version, attempt, expiries, releases, resends, lease, problem };
+  const { at, version, attempt, expiries, releases, resends, lease, problem, stopping } = task;
+  return { lane: laneKey(task), state, at, version, attempt, expiries, releases, resends, lease, problem, stopping };
 }
 
 function raiseTo(format: number): Document[] {

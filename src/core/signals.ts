@@ -1,0 +1,42 @@
+// A signal that was accepted is taken by its run, follows the run's successor, or is counted as unread. None vanishes.
+import type { Draft } from "./draft.js";
+import { KinrouteError } from "./errors.js";
+import type { SignalReceived } from "./events.js";
+import { invalid, quote } from "./names.js";
+import { eventBytes, type RunState } from "./run-state.js";
+import { isOverLimit, requireOpen, tell } from "./runs.js";
+
+/** What taking a signal is expected to add: a wait, an activity that gets its input and gives it back, and decisions. */
+const HANDLING = { events: 8, copies: 2 };
+
+/** Keyed by the chain, so that a repeat is recognised after a continue-as-new too. */
+export function receiptOf({ run }: RunState, requestId: string): string {
+  return `${run.start.chainId}\n${requestId}`;
+}
+
+export function signal(draft: Draft, state: RunState, sent: Omit<SignalReceived, "type">): void {
+  requireOpen(state);
+  const subject = `Run ${quote(state.run.workflowId)}`;
+  if (state.run.kind === "activity") throw invalid(`${subject} is a single activity, which takes no signals.`);
+  // Senders must not be able to fail a run: it keeps room to handle every signal that waits, and a tenth beside that.
+  const bytes = eventBytes(sent);
+  const { unread } = state;
+  const more = {
+    events: (unread.count + 1) * HANDLING.events,
+    bytes: bytes + (unread.bytes + bytes) * HANDLING.copies,
+  };
+  if (isOverLimit(state, 0.9, more)) {
+    const message = `${subject} has no room in its history to handle another signal. Send it again once the run has continued as new.`;
+    throw new KinrouteError("limit_exceeded", message);
+  }
+  if (sent.requestId) draft.receipts.add(receiptOf(state, sent.requestId));
+  tell(draft, state, { type: "signal_received", ...sent });
+}
+
+/** Hands signals on to a later run of the id. In a new chain their request ids are noted anew, so that they still count. */
+export function carry(draft: Draft, from: RunState, to: RunState, signals: SignalReceived[]): void {
+  for (const { name, input, requestId } of signals) {
+    if (requestId && to.run.start.chainId !== from.run.start.chainId) draft.receipts.add(receiptOf(to, requestId));
+    if (to.running) tell(draft, to, { type: "signal_received", name, input, requestId });
+  }
+}

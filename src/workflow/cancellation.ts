@@ -1,0 +1,63 @@
+// A cancellation is delivered once, and only when the clean-up that it sets off can overtake nothing and cut nothing short.
+import { isDeepStrictEqual } from "node:util";
+import { CancelledError } from "../core/errors.js";
+import { type Command, kindOf } from "../core/steps/index.js";
+import { type Answer, type Wait, type Waits, withoutFrames } from "./waits.js";
+
+export class Cancellation {
+  state: "none" | "pending" | "delivered" = "none";
+  /** The calls that will get it: those that it interrupted, and those made since, which take no step. */
+  private interrupted: Answer[] = [];
+  /** The failure that the workflow is still dealing with, as far as can be told. It becomes the cause. */
+  private cause: unknown;
+  /** The failure to which the code now running is the direct answer. */
+  private answering: { command?: Command } | undefined;
+
+  /** The code that runs next answers this failure, of a step or of a call that was refused. */
+  noteFailure(error: unknown, command?: Command): void {
+    this.cause = error;
+    this.answering = { command };
+  }
+
+  /** A workflow that has gone back to waiting has put its last failure behind it. */
+  noteSuccess(wait: Wait): void {
+    if (!kindOf(wait.command).isWork && !wait.shielded) this.cause = undefined;
+  }
+
+  /** The code has gone as far as it can. */
+  noteRest(): void {
+    this.answering = undefined;
+  }
+
+  /**
+   * Work in direct answer to a failure runs to its end, but for a loop of retries, which has none. A sleep or a wait
+   * undoes nothing, and might keep a run from being cancelled for months.
+   */
+  spares(command: Command): boolean {
+    if (!this.answering) return false;
+    const kind = kindOf(command);
+    const failed = this.answering.command;
+    const repeats = failed?.type === command.type && isDeepStrictEqual(kind.identity(failed), kind.identity(command));
+    return kind.isWork && !(repeats && this.state === "pending");
+  }
+
+  interrupt(answer: Answer): void {
+    this.interrupted.push(answer);
+  }
+
+  /** The loser of a race does not hold it up, unless that is work. */
+  isDue(waits: Waits): boolean {
+    const holds = (wait: Wait): boolean =>
+      wait.stopping === true || (wait.shielded && (kindOf(wait.command).isWork || wait.isAwaited()));
+    return this.state === "pending" && !waits.some(holds);
+  }
+
+  deliver(): void {
+    this.state = "delivered";
+    for (const answer of this.interrupted.splice(0)) answer.reject(this.error());
+  }
+
+  error(): CancelledError {
+    return withoutFrames(new CancelledError(undefined, this.cause === undefined ? undefined : { cause: this.cause }));
+  }
+}
