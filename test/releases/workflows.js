@@ -35,9 +35,50 @@ export const tour = defineWorkflow({
 
 export const undo = defineWorkflow({
   name: "undo",
-  run: (ctx) => ctx.activity(hang).catch(async (error) => [error.name, await ctx.activity(who)]),
+  run: (ctx, queue) =>
+    ctx
+      .activity(hang, null, { queue: queue ?? undefined })
+      .catch(async (error) => [error.name, await ctx.activity(who)]),
 });
 
 export const elder = defineWorkflow({ name: "elder", run: (ctx) => ctx.child(parked) });
 
 export const caller = defineWorkflow({ name: "caller", run: (ctx, queue) => ctx.activity(who, null, { queue }) });
+
+/** Calls that raise a run. Each one that is listed here gets a test. 0.1.0 would throw at any of them. */
+export const FEATURES = {
+  tag: (ctx) => ctx.tag({ customer: "c1" }),
+  patched: (ctx) => ctx.patched("fix"),
+};
+
+/** Is of format 1 until its first signal. */
+export const raising = defineWorkflow({
+  name: "raising",
+  async run(ctx, feature) {
+    const first = await ctx.activity(who);
+    await ctx.waitForSignal(go);
+    await FEATURES[feature](ctx);
+    await ctx.waitForSignal(go);
+    return [first, await ctx.activity(who)];
+  },
+});
+
+export const stuckIfOld = defineActivity({
+  name: "stuckIfOld",
+  run: (ctx) => (ctx.buildId === "old" ? hang.run(ctx) : ctx.buildId),
+});
+
+export const raisingMeanwhile = defineWorkflow({
+  name: "raisingMeanwhile",
+  async run(ctx, queue) {
+    const work = ctx.activity(stuckIfOld, null, { queue });
+    await ctx.waitForSignal(go);
+    FEATURES.tag(ctx);
+    return work;
+  },
+});
+
+export const shielded = defineWorkflow({
+  name: "shielded",
+  run: (ctx) => ctx.shield(async (ctx) => [await ctx.waitForSignal(go), await ctx.activity(who)]),
+});
