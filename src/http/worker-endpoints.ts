@@ -63,7 +63,7 @@ const thrown = z.preprocess(
 const onLease = {
   params: { id },
   reply: view("Accepted", { accepted: z.literal(true) }),
-  refusals: ["task_not_found", "task_not_claimable", "stale_fence"] as Reason[],
+  refusals: ["task_not_found", "task_not_claimable", "stale_fence", "unsupported_format"] as Reason[],
 };
 type OnLease = { id: string; worker_id: string; fence: number };
 
