@@ -7,6 +7,7 @@ import { send } from "../../src/core/effects.js";
 import { FORMAT } from "../../src/core/format.js";
 import { systemHost } from "../../src/runtime/host.js";
 import { MemoryStore } from "../../src/store/memory/index.js";
+import { storedIn } from "./stored.js";
 
 const LATER = FORMAT + 1;
 const DAY_MS = 86_400_000;
@@ -25,11 +26,7 @@ function setUp() {
   // The later release's head start on its own messages would leave the tests nothing to deliver.
   vi.spyOn(later.router.deliveries, "expect").mockImplementation(() => {});
 
-  const stored = async (id: string) => {
-    const [run] = await store.runs([id]);
-    const events = (await store.events([{ runId: run.runId, from: 1 }])).get(run.runId) ?? [];
-    return { run, events, tasks: await store.tasksOfRuns([run.runId]) };
-  };
+  const stored = storedIn(store);
   return {
     store,
     today,
@@ -177,6 +174,7 @@ test("retention leaves a closed run of a higher format to the later release", as
   const { today, later, store, start, skip } = setUp();
   await Promise.all([start("new", LATER), start("plain")]);
   await Promise.all(["new", "plain"].map((id) => later.run(id).terminate()));
+  await today.router.sweeper.applyRetention();
   skip(400 * DAY_MS);
   await today.router.sweeper.applyRetention();
   expect(await store.runs(["new", "plain"])).toMatchObject([{ workflowId: "new" }]);

@@ -9,6 +9,7 @@ import { definitionsOf } from "../../src/workflow/definitions.js";
 import { launch } from "../cli/support.js";
 import { testBed, untilDiagnosed } from "../support/app.js";
 import { buildRelease, copyInto, FIRST_RELEASE } from "./build.js";
+import { storedIn } from "./stored.js";
 import * as workflows from "./workflows.js";
 
 export const QUEUE = "orders";
@@ -29,7 +30,6 @@ export async function fleet() {
   const oldClient: App = await connect({ namespace: bed.namespace });
   bed.defer(() => oldClient.close());
   const client = await bed.connect();
-  const { store } = client.router.context;
 
   async function launchOld(...args: string[]) {
     const env = { ...bed.env, KINROUTE_LEASE: "3s", KINROUTE_BUILD_ID: "old", DW_V2_CURRENT_COMPATIBILITY: FAMILY };
@@ -38,13 +38,7 @@ export async function fleet() {
   }
 
   const diagnosed = (id: string, code: string) => untilDiagnosed(client, id, code);
-
-  /** All that is stored of a run. */
-  async function stored(id: string) {
-    const [run] = await store.runs([id]);
-    const events = (await store.events([{ runId: run.runId, from: 1 }])).get(run.runId) ?? [];
-    return { run, events, tasks: await store.tasksOfRuns([run.runId]) };
-  }
+  const stored = storedIn(client.router.context.store);
 
   return {
     oldClient,
