@@ -4,6 +4,7 @@ import { type IdentityOptions, resolveIdentity } from "../core/families.js";
 import { FORMAT, type Formatted } from "../core/format.js";
 import { checkId, checkName, invalid, quote } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
+import type { Received } from "../core/received.js";
 import { Ops } from "../ops/ops.js";
 import { type NamedStartOptions, type StartOptions, startRequest } from "../ops/start-request.js";
 import type { Context } from "../router/context.js";
@@ -57,7 +58,7 @@ export class App {
     definition: WorkflowDefinition<I, O> | ActivityDefinition<I, O>,
     input: NoInfer<I>,
     options: StartOptions,
-  ): Promise<RunHandle<O>>;
+  ): Promise<RunHandle<Received<O>>>;
   start(type: string, input: unknown, options: NamedStartOptions): Promise<RunHandle>;
   async start(
     what: WorkflowDefinition | ActivityDefinition | string,

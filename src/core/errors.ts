@@ -1,5 +1,5 @@
 import { types } from "node:util";
-import { causesOf, type Failure, failureOf, membersOf, read, withOrigin } from "./failure.js";
+import { attempt, causesOf, type Failure, failureOf, membersOf, read, withOrigin } from "./failure.js";
 
 export type { Failure };
 
@@ -165,7 +165,7 @@ export function isFinal(error: unknown): boolean {
 /** Whether the error is a defect of the code that threw it. One that was wrapped, or came from a step, is not. */
 export function isBug(error: unknown): boolean {
   const kinds = [TypeError, ReferenceError, RangeError, SyntaxError];
-  return types.isNativeError(error) && kinds.some((kind) => error instanceof kind);
+  return types.isNativeError(error) && kinds.some((kind) => attempt(() => error instanceof kind));
 }
 
 /** What is stored of any thrown value. It never throws. */

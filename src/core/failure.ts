@@ -27,7 +27,7 @@ const LINKS_KEPT = 8;
 const LINKS_READ = 100;
 const ORIGIN = Symbol.for("kinroute.origin");
 
-function attempt<T>(action: () => T): T | undefined {
+export function attempt<T>(action: () => T): T | undefined {
   try {
     return action();
   } catch {

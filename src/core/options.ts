@@ -7,7 +7,7 @@ export function checkOptions<T extends object>(
   known: readonly (keyof T & string)[],
 ): void {
   if (options === undefined) return;
-  const takes = `It takes: ${known.join(", ")}.`;
+  const takes = `It takes: ${known.join(", ") || "none"}.`;
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
     throw invalid(`The options of ${call} must be an object. ${takes}`);
   }

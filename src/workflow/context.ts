@@ -4,6 +4,7 @@ import { type Duration, parseDuration } from "../core/duration.js";
 import type { Ending, RunStarted } from "../core/events.js";
 import type { Payload } from "../core/model.js";
 import { checkName } from "../core/names.js";
+import type { Received } from "../core/received.js";
 import type { Command } from "../core/steps/index.js";
 import type { Tags } from "../core/tags.js";
 import {
@@ -19,18 +20,21 @@ export type InputArgs<I, Options = never> = undefined extends I
   : [input: I, options?: Options];
 
 /** A workflow awaits only these calls; its history decides what each returns. */
-export interface WorkflowContext {
+export interface WorkflowContext<Input = unknown> {
   readonly workflowId: string;
-  activity<I, O>(definition: ActivityDefinition<I, O>, ...args: InputArgs<NoInfer<I>, { queue?: string }>): Promise<O>;
-  child<I, O>(definition: WorkflowDefinition<I, O>, ...args: InputArgs<NoInfer<I>>): Promise<O>;
+  activity<I, O>(
+    definition: ActivityDefinition<I, O>,
+    ...args: InputArgs<NoInfer<I>, { queue?: string }>
+  ): Promise<Received<O>>;
+  child<I, O>(definition: WorkflowDefinition<I, O>, ...args: InputArgs<NoInfer<I>>): Promise<Received<O>>;
   sleep(duration: Duration): Promise<void>;
-  waitForSignal<T>(definition: SignalDefinition<T>, options?: { timeout?: undefined }): Promise<T>;
+  waitForSignal<T>(definition: SignalDefinition<T>, options?: { timeout?: undefined }): Promise<Received<T>>;
   /** Gives `undefined` at the timeout, and so `null` for a signal without an input. */
-  waitForSignal<T>(definition: SignalDefinition<T>, options: { timeout?: Duration }): Promise<T | undefined>;
+  waitForSignal<T>(definition: SignalDefinition<T>, options: { timeout?: Duration }): Promise<Received<T> | undefined>;
   /** Closes this run and starts the next. With `upgrade`, in the family that the queue gives new runs. */
-  continueAsNew(input?: unknown, options?: { upgrade?: boolean }): Promise<never>;
+  continueAsNew(...args: InputArgs<Input, { upgrade?: boolean }>): Promise<never>;
   /** Calls made through the inner `ctx` are not interrupted by a cancellation, which is delivered afterwards. */
-  shield<T>(run: (ctx: WorkflowContext) => T | Promise<T>): Promise<T>;
+  shield<T>(run: (ctx: WorkflowContext<Input>) => T | Promise<T>): Promise<T>;
   /** `false` where the history passed this point without the patch, otherwise `true`. A run keeps its first answer. */
   patched(name: string): boolean;
   /** Sets strings to find the run by. Its later children, retry runs and continuations inherit them. */
@@ -47,6 +51,7 @@ export interface Calls {
   call<T>(make: (step: number, now: number) => Command, shielded: boolean): Promise<T>;
   finish(end: Ending): void;
   encode(what: string, value: unknown): Payload;
+  checkOptions<T extends object>(call: string, options: T | undefined, known: (keyof T & string)[]): void;
   now(): number;
   patched(name: string): boolean;
   tag(tags: unknown): void;
@@ -60,13 +65,15 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunS
     activity: (definition, ...[value, options]) =>
       calls.call((step) => {
         checkDefinition("activity", definition);
+        calls.checkOptions("ctx.activity", options, ["queue"]);
         const { name, policy } = definition;
         const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
         return { type: "activity_scheduled", step, name, queue: target, input: input(name, value), policy };
       }, shielded),
-    child: (definition, ...[value]) =>
+    child: (definition, ...[value, options]) =>
       calls.call((step) => {
         checkDefinition("workflow", definition);
+        calls.checkOptions("ctx.child", options, []);
         const { name } = definition;
         // A run id is also the default workflow id, so a bare number after it is an id that users make too.
         const childId = `${runId}-child-step-${step}`;
@@ -77,13 +84,15 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunS
     waitForSignal: (definition, options) =>
       calls.call<never>((step, now) => {
         checkDefinition("signal", definition);
+        calls.checkOptions("ctx.waitForSignal", options, ["timeout"]);
         const timeout = options?.timeout === undefined ? undefined : timer("timeout", options.timeout, now);
         return { type: "signal_awaited", step, name: definition.name, ...timeout };
       }, shielded),
     continueAsNew: (value, options) =>
-      new Promise(() =>
-        calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade }),
-      ),
+      new Promise(() => {
+        calls.checkOptions("ctx.continueAsNew", options, ["upgrade"]);
+        calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade });
+      }),
     shield: async (run) => run(context(true)),
     patched: (name) => calls.patched(checkName("patch name", name)),
     tag: (tags) => calls.tag(tags),

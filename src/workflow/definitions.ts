@@ -1,8 +1,13 @@
 import type { Duration } from "../core/duration.js";
-import type { ActivityPolicy, RetryPolicy } from "../core/model.js";
+import { attempt, read } from "../core/failure.js";
+import { type ActivityPolicy, KINDS, type RetryPolicy } from "../core/model.js";
 import { checkName, invalid, quote } from "../core/names.js";
+import { checkOptions } from "../core/options.js";
+import type { Received } from "../core/received.js";
 import { activityPolicy, type RetryOptions, retryPolicy } from "../core/retry.js";
 import type { WorkflowContext } from "./context.js";
+
+const DEEPEST_EXPORT = 8;
 
 export interface ActivityContext {
   /** The same across attempts and workers. Hand it to whatever must not happen twice. */
@@ -49,24 +54,36 @@ export function defineActivity<I = void, O = unknown>(options: {
   /** For each attempt. Default 1h. */
   timeout?: Duration;
   /** Left out for an activity that another language implements. */
-  run?: (ctx: ActivityContext, input: I) => O | Promise<O>;
+  run?: (ctx: ActivityContext, input: Received<I>) => O | Promise<O>;
 }): ActivityDefinition<I, O> {
+  checkOptions("defineActivity", options, ["name", "retry", "timeout", "run"]);
   const name = checkName("activity name", options.name);
   if (options.run !== undefined && typeof options.run !== "function") {
     throw invalid(`The run of activity ${quote(name)} must be a function.`);
   }
-  return { kind: "activity", name, policy: activityPolicy(options.retry, options.timeout), run: options.run };
+  return {
+    kind: "activity",
+    name,
+    policy: activityPolicy(options.retry, options.timeout),
+    run: options.run as ActivityDefinition<I, O>["run"],
+  };
 }
 
 export function defineWorkflow<I = void, O = unknown>(options: {
   name: string;
   /** With it, a failed run is followed by a retry run. */
   retry?: RetryOptions;
-  run: (ctx: WorkflowContext, input: I) => O | Promise<O>;
+  run: (ctx: WorkflowContext<NoInfer<I>>, input: Received<I>) => O | Promise<O>;
 }): WorkflowDefinition<I, O> {
+  checkOptions("defineWorkflow", options, ["name", "retry", "run"]);
   const name = checkName("workflow name", options.name);
   if (typeof options.run !== "function") throw invalid(`Workflow ${quote(name)} needs a run function.`);
-  return { kind: "workflow", name, retry: options.retry && retryPolicy(options.retry), run: options.run };
+  return {
+    kind: "workflow",
+    name,
+    retry: options.retry && retryPolicy(options.retry),
+    run: options.run as WorkflowDefinition<I, O>["run"],
+  };
 }
 
 export function defineSignal<T = void>(name: string): SignalDefinition<T> {
@@ -74,9 +91,7 @@ export function defineSignal<T = void>(name: string): SignalDefinition<T> {
 }
 
 export function isDefinition(kind: string, value: unknown): boolean {
-  return (
-    (value as { kind?: unknown } | undefined)?.kind === kind && typeof (value as { name?: unknown }).name === "string"
-  );
+  return read(value, "kind") === kind && typeof read(value, "name") === "string";
 }
 
 export function checkDefinition(kind: "workflow" | "activity" | "signal", value: unknown): void {
@@ -84,13 +99,35 @@ export function checkDefinition(kind: "workflow" | "activity" | "signal", value:
   if (!isDefinition(kind, value)) throw invalid(`Expected a definition made by ${maker}.`);
 }
 
-/** The workflows and activities among a module's exports. */
+/**
+ * The workflows and activities among a module's exports, also inside namespaces, plain objects and arrays. One that is
+ * nearer to the top hides deeper ones of its name, so a module can export an older version beside its own.
+ */
 export function definitionsOf(module: object): Required<Definitions> {
-  const values = [...new Set(Object.values(module))];
-  return {
-    workflows: values.filter((value) => isDefinition("workflow", value)),
-    activities: values.filter((value) => isDefinition("activity", value)),
-  };
+  const seen = new Set<unknown>();
+  const found = { workflow: [] as WorkflowDefinition[], activity: [] as ActivityDefinition[] };
+  let level = valuesOf(module);
+  for (let depth = 0; depth < DEEPEST_EXPORT; depth++) {
+    const fresh = level.filter((value) => typeof value === "object" && !seen.has(value) && seen.add(value));
+    for (const kind of KINDS) {
+      const list: (WorkflowDefinition | ActivityDefinition)[] = found[kind];
+      const nearer = new Set(list.filter(({ run }) => run).map(({ name }) => name));
+      const here = fresh.filter((value) => isDefinition(kind, value)) as typeof list;
+      list.push(...here.filter(({ name }) => !nearer.has(name)));
+    }
+    level = fresh.filter(isContainer).flatMap(valuesOf);
+  }
+  return { workflows: found.workflow, activities: found.activity };
+}
+
+/** Not an instance of a class, such as a database's client. */
+function isContainer(value: unknown): value is object {
+  return attempt(() => [null, Object.prototype, Array.prototype].includes(Object.getPrototypeOf(value))) ?? false;
+}
+
+/** Compilers re-export through getters, and a getter of anything else may throw. */
+function valuesOf(container: object): unknown[] {
+  return (attempt(() => Object.keys(container)) ?? []).map((key) => read(container, key));
 }
 
 /** By name. An activity without `run` is left out: it is another worker's. */

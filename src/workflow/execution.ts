@@ -2,6 +2,7 @@ import { hasCode, isBug, isCancellation, isFinal, KinrouteError, toFailure } fro
 import { type Decision, type Ending, type News, RULES, type RunStarted } from "../core/events.js";
 import { OPEN_STEPS } from "../core/limits.js";
 import type { Payload } from "../core/model.js";
+import { checkOptions } from "../core/options.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { type Command, kindOf, type StepOutcome } from "../core/steps/index.js";
 import { checkTags, type Tags } from "../core/tags.js";
@@ -103,6 +104,16 @@ export class Execution implements Calls {
     }
   }
 
+  /** The first rules ignored an unknown option. */
+  checkOptions<T extends object>(call: string, options: T | undefined, known: (keyof T & string)[]): void {
+    try {
+      if (this.rules > 1) checkOptions(call, options, known);
+    } catch (error) {
+      this.departs();
+      throw asDefect(error);
+    }
+  }
+
   now(): number {
     if (this.rules === 1 || this.time >= this.beginsAt) return this.time;
     this.departs();
@@ -118,12 +129,11 @@ export class Execution implements Calls {
     return this.patches.get(name) as boolean;
   }
 
-  /** Wrong tags are a defect of the build: unless the code catches the error, the run is held and not failed. */
   tag(tags: unknown): void {
     try {
       this.tags = checkTags(tags, this.tags);
     } catch (error) {
-      throw Object.assign(new RangeError(toFailure(error).message), { code: "invalid_argument" });
+      throw asDefect(error);
     }
   }
 
@@ -303,6 +313,11 @@ export class Execution implements Calls {
     }
     this.cancellation.deliver();
   }
+}
+
+/** Wrong tags or options are a defect of the build: unless the code catches the error, the run is held and not failed. */
+function asDefect(error: unknown): RangeError {
+  return Object.assign(new RangeError(toFailure(error).message), { code: "invalid_argument" });
 }
 
 function isReader(wait: Wait): wait is Wait & Reader {
