@@ -14,8 +14,10 @@ export {
   RunError,
 } from "./core/errors.js";
 export type { RetryOptions } from "./core/retry.js";
+export type { Tags } from "./core/tags.js";
 export type { AuditView } from "./ops/audit.js";
 export type { BulkResult } from "./ops/bulk.js";
+export type { FailuresView } from "./ops/failures.js";
 export type { BuildsView, BuildView, FleetView, NewRunsView, RouteView } from "./ops/fleet.js";
 export type { HistoryView } from "./ops/history.js";
 export type { Ops, RequeueOptions, Selection } from "./ops/ops.js";

@@ -42,6 +42,30 @@ groups:
           summary: 'Runs of family "{{ $labels.compatibility }}" on queue "{{ $labels.task_queue }}" that do not replay: {{ $value }}.'
           runbook: docs/runbooks.md#bad-build
 
+      - alert: KinrouteWorkflowBug
+        expr: max by (job, task_queue, compatibility) (kinroute_workflow_bug_tasks) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Runs of family "{{ $labels.compatibility }}" on queue "{{ $labels.task_queue }}" that a bug in their workflow holds: {{ $value }}.'
+          runbook: docs/runbooks.md#bad-build
+
+      # It compares no builds, so it also sees an outage that all of them share.
+      - record: type:kinroute_failed_runs:increase
+        expr: sum by (job, task_queue, type) (increase(kinroute_runs_closed_total{status="failed"}[10m]))
+      - alert: KinrouteRunsFailing
+        expr: |
+          type:kinroute_failed_runs:increase
+            / sum by (job, task_queue, type) (increase(kinroute_runs_closed_total{status=~"completed|failed"}[10m])) > 0.1
+          and type:kinroute_failed_runs:increase >= 5
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the runs of "{{ $labels.type }}" on queue "{{ $labels.task_queue }}" fail.'
+          runbook: docs/monitoring.md#when-runs-fail
+
       - alert: KinrouteLeaseExpiries
         expr: sum by (job, task_queue, compatibility) (increase(kinroute_lease_expiries_total[10m])) >= 3
         labels:

@@ -5,12 +5,13 @@ import type { Command as Parser } from "commander";
 import { z } from "zod";
 import { hasCode, toFailure } from "../core/errors.js";
 import { encodePayload } from "../core/payload.js";
+import { tagsOfPairs } from "../core/tags.js";
 import { type Caller, type Command, formFor, formsOf } from "../ops/command.js";
 import { GROUPS } from "../ops/commands/index.js";
 import { checkFields, checkTogether } from "../ops/fields.js";
 import type { Definitions } from "../workflow/definitions.js";
 import { addFields, type Flags, labelFor, readFields } from "./flags.js";
-import { readInput } from "./input.js";
+import { readIds, readInput } from "./input.js";
 import { interruption } from "./interrupt.js";
 import { survive, warningsOnly } from "./log.js";
 import { loadModule } from "./module.js";
@@ -45,6 +46,8 @@ async function execute(name: string, forms: Command[], args: string[], flags: Fl
   if (!command.endpoint) requireServices(flags, `"kinroute ${name}" with a module`);
   const url = command.endpoint && serverUrl(flags);
   if (typeof fields.definitions === "string") fields.definitions = await loadForReplay(fields.definitions);
+  if (typeof fields.ids === "string") fields.ids = await readIds(fields.ids);
+  if (Array.isArray(fields.tags)) fields.tags = tagsOfPairs(fields.tags);
   if (typeof fields.input === "string") {
     fields.input = await readInput(fields.input);
     encodePayload("input", fields.input);

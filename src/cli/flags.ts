@@ -10,7 +10,14 @@ import { type Globals, isSetting, setting, settingOption } from "./settings.js";
 export type Flags = Globals & Record<string, unknown>;
 
 /** What help calls a flag's value, where the flag's own last word does not say. */
-const VALUES: Record<string, string> = { from: "family", to: "family", timeout: "duration" };
+const VALUES: Record<string, string> = {
+  from: "family",
+  to: "family",
+  timeout: "duration",
+  since: "time",
+  until: "time",
+  error: "text",
+};
 
 /** Reads a flag's number. Its range is checked by whatever takes it. */
 export function number(text: string): number {
@@ -23,6 +30,8 @@ export function port(text: string): number {
   return Number(text);
 }
 
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
 const flagFields = ({ input, args = [] }: Command): string[] =>
   Object.keys(input).filter((field) => !args.includes(field));
 const isRequired = (schema: z.ZodType | undefined): boolean =>
@@ -33,6 +42,8 @@ function optionFor(field: string, schema: z.ZodType): Option {
   if (field === "input") return new Option(...INPUT_FLAG);
   const flag = flagName(field);
   const { description } = schema;
+  if (field === "ids") return new Option(`--${flag} <file>`, `${description}, one on a line; - is standard input`);
+  if (field === "tags") return new Option(`--${flag} <key=value>`, `${description}; repeat it`).argParser(collect);
   const type = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
   if (type instanceof z.ZodBoolean) return new Option(`--${flag}`, description);
   if (type instanceof z.ZodEnum) return new Option(`--${flag} <${flag}>`, `${description}: ${type.options.join(", ")}`);

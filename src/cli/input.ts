@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
 import { KinrouteError, toFailure } from "../core/errors.js";
 import { PAYLOAD_BYTES } from "../core/limits.js";
-import { invalid, quote } from "../core/names.js";
+import { checkId, invalid, quote } from "../core/names.js";
 import { parseJson } from "../http/json.js";
 
 export const INPUT_FLAG = ["--input <json>", "JSON, @file, or - for standard input"] as const;
@@ -14,7 +14,16 @@ export async function readInput(flag: string | undefined): Promise<unknown> {
   if (flag === undefined) return undefined;
   if (flag !== "-" && !flag.startsWith("@")) return parseInline(flag);
   const what = flag === "-" ? "standard input" : `input file ${quote(flag.slice(1))}`;
-  return parseFile(what, await readText(what, flag === "-" ? process.stdin : createReadStream(flag.slice(1))));
+  const stream = flag === "-" ? process.stdin : createReadStream(flag.slice(1));
+  return parseFile(what, await readText(what, stream, "1 MiB of JSON. Store it elsewhere and pass its key"));
+}
+
+/** One id on each line, without the spaces around it. */
+export async function readIds(file: string): Promise<string[]> {
+  const what = file === "-" ? "standard input" : `ids file ${quote(file)}`;
+  const text = await readText(what, file === "-" ? process.stdin : createReadStream(file), "8 MiB. Split it");
+  const lines = text.split(/\r\n?|\n/).map((line) => line.trim());
+  return lines.flatMap((line, at) => (line === "" ? [] : checkId(`id on line ${at + 1} of the ${what}`, line)));
 }
 
 function parseInline(text: string): unknown {
@@ -38,7 +47,7 @@ function parseFile(what: string, text: string): unknown {
   }
 }
 
-async function readText(what: string, stream: Readable): Promise<string> {
+async function readText(what: string, stream: Readable, limit: string): Promise<string> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let text = "";
   let bytes = 0;
@@ -53,6 +62,5 @@ async function readText(what: string, stream: Readable): Promise<string> {
     if (error instanceof TypeError) throw invalid(`The ${what} is not UTF-8 text. Save it as UTF-8.`);
     throw invalid(`The ${what} cannot be read: ${toFailure(error).message}.`);
   }
-  const message = `The ${what} is over the limit of 1 MiB of JSON. Store it elsewhere and pass its key.`;
-  throw new KinrouteError("payload_too_large", message);
+  throw new KinrouteError("payload_too_large", `The ${what} is over the limit of ${limit}.`);
 }

@@ -119,7 +119,7 @@ function requestFor(
   command: Command,
   input: Record<string, unknown>,
 ): [method: string, path: string, body: string | undefined] {
-  const { method, path, inPath } = endpointOf(command);
+  const { method, path, inPath } = endpointOf({ ...command, endpoint: command.search ?? command.endpoint });
   const values = [...inPath.keys()].map((field) => encodeURIComponent(String(input[field])));
   const filled = path.replace(/\{\w+\}/g, () => values.shift() as string);
   const rest = Object.entries(input)

@@ -39,6 +39,8 @@ export class Draft {
   /** The current run of the workflow id, if it was loaded or begun. */
   state: RunState | undefined;
   readonly facts: Fact[] = [];
+  /** The runs that it closes, each with the last build that its history names. */
+  readonly closed: [run: Run, buildId?: string][] = [];
   readonly receipts = new Set<string>();
   /** Leased tasks whose owners should be told at once to stop. */
   readonly interrupted: string[] = [];

@@ -80,6 +80,8 @@ export interface Run extends Route, Pin, Formatted {
   error?: Failure;
   nextRunId?: string;
   tags?: Tags;
+  /** Once it has closed: those that its history names. Where it is absent, only the history tells. */
+  builds?: string[];
   /** Once it has closed: the signals that it never took, and passed on to no successor. */
   unreadSignals?: number;
   orphans?: string[];

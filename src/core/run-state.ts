@@ -1,6 +1,7 @@
 import { type HistoryEvent, isCommand, isKnown, isNews, isOutcome, type SignalReceived } from "./events.js";
 import { canRead, type Formatted } from "./format.js";
 import type { Run } from "./model.js";
+import { buildsIn } from "./selection.js";
 import { type Command, kindOf } from "./steps/index.js";
 
 const EVENT_OVERHEAD_BYTES = 200;
@@ -119,6 +120,7 @@ export class RunState {
         nextRunId,
         unreadSignals,
         orphans,
+        builds: buildsIn(this.events),
         closedAt: at,
       });
     }

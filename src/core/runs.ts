@@ -7,6 +7,7 @@ import { HISTORY_BYTES, HISTORY_EVENTS } from "./limits.js";
 import type { Outcome, Pin } from "./model.js";
 import { quote } from "./names.js";
 import type { RunState } from "./run-state.js";
+import { buildOf } from "./selection.js";
 import { kindOf } from "./steps/index.js";
 
 export function isOverLimit(state: RunState, share = 1, more = { events: 0, bytes: 0 }): boolean {
@@ -60,6 +61,7 @@ export function close(
   const outcome = orphans.length > 0 ? { orphans, ...ending } : ending;
   const unreadSignals = (!next && state.unread.count) || undefined;
   draft.append(state, { type: "run_closed", ...outcome, ...next, unreadSignals });
+  draft.closed.push([state.run, state.events.map(buildOf).findLast(Boolean)]);
   const { parent } = state.run.start;
   if (parent && !next) {
     const { workflowId, runId, step } = parent;

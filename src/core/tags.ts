@@ -19,3 +19,20 @@ export function checkTags(given: unknown, earlier: Tags = {}): Tags | undefined 
   if (count > TAGS_PER_RUN) throw invalid(`A run has at most ${TAGS_PER_RUN} tags.`);
   return count > 0 ? tags : undefined;
 }
+
+export function tagPairs(tags: Tags): string[] {
+  return Object.entries(tags).map(([key, value]) => `${key}=${value}`);
+}
+
+/** Reads tags that are written as `key=value`. */
+export function tagsOfPairs(pairs: string[]): Tags {
+  const tags = new Map<string, string>();
+  for (const pair of pairs) {
+    const at = pair.indexOf("=");
+    if (at < 0) throw invalid(`The tag ${quote(pair)} has no value. Write it as key=value.`);
+    const [key, value] = [pair.slice(0, at).trim(), pair.slice(at + 1).trim()];
+    if ((tags.get(key) ?? value) !== value) throw invalid(`The tag ${quote(key)} is given two values. A run has one.`);
+    tags.set(key, value);
+  }
+  return Object.fromEntries(tags);
+}

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { type Command, type EndpointLine, formsOf, type Shape } from "../ops/command.js";
 import { COMMANDS } from "../ops/commands/index.js";
-import { name } from "../ops/fields.js";
+import { name, tagList, tags } from "../ops/fields.js";
 import { view } from "../ops/schema.js";
 import { endpointOf, wireName } from "../ops/spelling.js";
 import { type Endpoint, endpoint, optional } from "./endpoint.js";
@@ -14,18 +14,23 @@ function inBody(field: z.ZodType): z.ZodType {
   return optional(field.unwrap() as z.ZodType, field.description);
 }
 
+/** A parameter that stands once is no list yet. */
+const repeated = (list: z.ZodType): z.ZodType => z.preprocess((value) => [value].flat(), list);
+
 /** A query holds only text. */
 function inQuery(field: z.ZodType): z.ZodType {
   if (field instanceof z.ZodOptional)
     return inQuery(field.unwrap() as z.ZodType)
       .optional()
       .describe(field.description ?? "");
+  if (field === tags) return repeated(tagList);
+  if (field instanceof z.ZodArray) return repeated(field);
   if (field instanceof z.ZodNumber) return z.coerce.number().pipe(field);
   return field instanceof z.ZodBoolean ? z.stringbool() : field;
 }
 
 function commandEndpoint(name: string, command: Command, [line, id]: [EndpointLine, string]): Endpoint {
-  const { method, inPath } = endpointOf(command);
+  const { method, inPath } = endpointOf({ ...command, endpoint: [line, id] });
   const spelt = (field: string): string => inPath.get(field) ?? wireName(field);
   const parts: Record<"params" | "query" | "body", Shape> = { params: {}, query: {}, body: {} };
   for (const [field, schema] of Object.entries(command.input)) {
@@ -49,7 +54,9 @@ function commandEndpoint(name: string, command: Command, [line, id]: [EndpointLi
 
 export const COMMAND_ENDPOINTS: Endpoint[] = [
   ...Object.entries(COMMANDS).flatMap(([name, forms]) =>
-    formsOf(forms).flatMap((command) => (command.endpoint ? [commandEndpoint(name, command, command.endpoint)] : [])),
+    formsOf(forms).flatMap((command) =>
+      [command.endpoint, command.search].flatMap((line) => (line ? [commandEndpoint(name, command, line)] : [])),
+    ),
   ),
   endpoint(
     "POST /api/calls/{id}/interrupt",

@@ -1,6 +1,6 @@
 // Starts for programs, which name the kind and get their answer at once. The command `start` has an endpoint of its own.
 import { z } from "zod";
-import { family, id, name, payload } from "../ops/fields.js";
+import { family, id, name, payload, tags } from "../ops/fields.js";
 import { type NamedStartOptions, startRequest } from "../ops/start-request.js";
 import { RunView } from "../ops/views.js";
 import { type Endpoint, type Exchange, endpoint, optional } from "./endpoint.js";
@@ -12,6 +12,7 @@ const startFields = {
   workflow_id: optional(id, "Starting an id that exists gives that run, so a start with an id is safe to repeat."),
   compatibility: optional(family, "Pins the run to this family, whatever the queue says."),
   reuse: optional(z.boolean(), "Starts anew if the id's run is closed."),
+  tags: optional(tags, "Strings to find the run by."),
 };
 
 /** Not `app.start`, which waits out an outage and lends the run this process's own family. */
@@ -21,8 +22,8 @@ async function start(
   fields: z.output<z.ZodObject<typeof startFields>>,
   more?: Partial<NamedStartOptions>,
 ): Promise<RunView> {
-  const { task_queue: queue, workflow_id: id, compatibility: family, reuse, input } = fields;
-  const request = startRequest(type, input, { queue, id, family, reuse, ...more }, undefined);
+  const { task_queue: queue, workflow_id: id, compatibility: family, reuse, tags, input } = fields;
+  const request = startRequest(type, input, { queue, id, family, reuse, tags, ...more }, undefined);
   const started = await app.router.runs.start(request);
   if (started.created) created();
   return app.ops.describe(started.run);

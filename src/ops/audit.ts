@@ -20,8 +20,14 @@ export function auditView({ at, action, source, request, count, outcome = "unfin
   return { at: new Date(at), action, source, request: JSON.parse(request), count, outcome };
 }
 
-/** Names are short by their own rule; an operator's message is not. */
-const clipMessage = (key: string, value: unknown): unknown => (key === "message" ? String(value).slice(0, 200) : value);
+const IDS_KEPT = 100;
+
+/** Names are short by their own rule; an operator's message and a list of ids are not. */
+function clip(key: string, value: unknown): unknown {
+  if (key === "message") return String(value).slice(0, 200);
+  const more = Array.isArray(value) ? value.length - IDS_KEPT : 0;
+  return more > 0 ? [...(value as unknown[]).slice(0, IDS_KEPT), `and ${more} more`] : value;
+}
 
 /** The entry is written first, so that an action is on record even if its process dies halfway. */
 export async function audited<T>(
@@ -32,7 +38,7 @@ export async function audited<T>(
   const { store, host } = call.router.context;
   const at = store.now();
   const id = String(at).padStart(15, "0") + host.id();
-  const entry = { id, at, action, source, request: JSON.stringify(request, clipMessage), count: 0 };
+  const entry = { id, at, action, source, request: JSON.stringify(request, clip), count: 0 };
   await store.saveAudit(entry);
   let outcome = "error";
   try {

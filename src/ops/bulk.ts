@@ -3,24 +3,18 @@ import { z } from "zod";
 import { findGap } from "../core/coverage.js";
 import { hasCode } from "../core/errors.js";
 import { type Lane, laneKey, type Run, type Task } from "../core/model.js";
+import { type Selector, stillMatches } from "../core/selection.js";
 import { requeue } from "../core/tasks.js";
 import type { Router } from "../router/router.js";
-import type { Page, RunFilter, TaskFilter } from "../store/store.js";
+import type { Page, TaskFilter } from "../store/store.js";
 import type { Call } from "./command.js";
+import { findRuns, runPages } from "./find.js";
 import { explainNothing, findUnknown } from "./mistyped.js";
 import { pages } from "./paging.js";
 import { note, texts } from "./schema.js";
 
 export const BulkResult = z.object({ dryRun: z.boolean(), interrupted: z.boolean(), warnings: texts, note });
 export type BulkResult = z.infer<typeof BulkResult>;
-
-export function runPages(call: Call, filter: RunFilter): AsyncGenerator<Run[]> {
-  return pages(
-    call,
-    (page) => call.router.context.store.findRuns(filter, page),
-    (run) => run.workflowId,
-  );
-}
 
 /** The lanes that an action sends work to, so that it can say when nobody is there to take it. */
 export class Destinations {
@@ -49,15 +43,18 @@ export class Destinations {
 export async function summarize(
   { router, signal, dryRun }: Call,
   what: string,
-  filter: TaskFilter | RunFilter,
+  filter: TaskFilter & Selector,
   matched: number,
   destinations?: Destinations,
 ): Promise<BulkResult> {
   const interrupted = signal?.aborted ?? false;
+  const warnings = (await destinations?.warnings(router)) ?? [];
+  const missed = matched > 0 && !interrupted ? (filter.ids?.size ?? 0) - matched : 0;
+  if (missed > 0) warnings.push(`Ids whose run does not exist or is not among the selected: ${missed}.`);
   return {
     dryRun,
     interrupted,
-    warnings: (await destinations?.warnings(router)) ?? [],
+    warnings,
     note: matched > 0 || interrupted ? undefined : await explainNothing(router, what, filter, true),
   };
 }
@@ -71,29 +68,25 @@ export function ignoreGone(error: unknown): undefined {
  * Leaves out the children whose parent the filter matches, since that one takes them along. A child that was ended
  * first would set off its parent's compensation, which the parent's own cancellation would then cut short.
  */
-async function outermost({ context }: Router, runs: Run[], { family, queue, type }: RunFilter): Promise<Run[]> {
-  const parents = await context.store.runs([...new Set(runs.flatMap((run) => run.start.parent?.workflowId ?? []))]);
-  const matches = (run: Run): boolean =>
-    run.status === "running" &&
-    run.family === family &&
-    (queue ?? run.queue) === run.queue &&
-    (type ?? run.type) === run.type;
-  const matched = new Set<string | undefined>(parents.filter(matches).map((run) => run.runId));
+async function outermost(call: Call, runs: Run[], filter: Selector): Promise<Run[]> {
+  const ids = runs.flatMap((run) => run.start.parent?.workflowId ?? []).filter((id) => filter.ids?.has(id) ?? true);
+  const parents = await findRuns(call, { ...filter, ids: new Set(ids) }, { limit: runs.length });
+  const matched = new Set<string | undefined>(parents.map((run) => run.runId));
   return runs.filter((run) => !matched.has(run.start.parent?.runId));
 }
 
 export async function changeRuns(
   call: Call,
   action: "cancel" | "terminate" | "retry",
-  filter: RunFilter,
+  filter: Selector,
   family?: string,
 ): Promise<BulkResult> {
   const { router, dryRun } = call;
   const destinations = await Destinations.of(router, family);
-  const apply = ({ workflowId, runId }: Run): Promise<{ changed: boolean }> =>
+  const apply = (listed: Run): Promise<{ changed: boolean }> =>
     action === "retry"
-      ? router.runs.retry(workflowId, family, runId)
-      : router.runs.end(action, workflowId, filter.family);
+      ? router.runs.retry(listed.workflowId, family, listed.runId)
+      : router.runs.end(action, listed.workflowId, (run) => stillMatches(filter, listed, run));
   const change = async (run: Run): Promise<void> => {
     const needsWorker = action === "retry" || (action === "cancel" && run.kind === "workflow");
     if (needsWorker) destinations.add({ ...run, family: family ?? run.family });
@@ -103,7 +96,7 @@ export async function changeRuns(
   let children = 0;
   for await (const page of runPages(call, filter)) {
     // A retried parent starts its children afresh, so retrying them too would do their work twice.
-    const runs = action === "retry" ? page.filter((run) => !run.start.parent) : await outermost(router, page, filter);
+    const runs = action === "retry" ? page.filter((run) => !run.start.parent) : await outermost(call, page, filter);
     matched += page.length;
     children += page.length - runs.length;
     await Promise.all(runs.map(change));

@@ -49,6 +49,8 @@ export interface Command<
   output: z.ZodType<Answer>;
   /** The line, whose parameters stand for the first `args`, and the OpenAPI operation id. None if it takes a module. */
   endpoint?: [line: EndpointLine, id: string];
+  /** For a GET, the same command with its fields in a body, which has room for many ids. */
+  search?: [line: EndpointLine, id: string];
   /** Beyond those that any command can give. */
   refusals?: ErrorCode[];
   /** The fields that its audit entry records. Without this, or on a dry run, there is no entry. */

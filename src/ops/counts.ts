@@ -2,7 +2,7 @@ import type { Context } from "../router/context.js";
 import { batched } from "../runtime/batcher.js";
 import type { Counts } from "../store/store.js";
 
-/** Up to this many open runs and tasks, counting is quick enough to do for every view. */
+/** Up to this many open runs, tasks and recent failures, counting is quick enough to do for every view. */
 const ALWAYS_FRESH = 20_000;
 /** Beyond it, a process spends at most this share of its time having MongoDB count. */
 const COUNTING_SHARE = 1 / 30;
@@ -23,7 +23,7 @@ export class CountsCache {
     this.count = batched<void, CountsAt>(host, async (calls) => {
       const began = host.elapsed();
       const counts = { at: store.now(), ...(await store.counts()) };
-      const size = [...counts.openRuns, ...counts.tasks].reduce((sum, row) => sum + row.count, 0);
+      const size = [...counts.openRuns, ...counts.tasks, ...counts.failed].reduce((sum, row) => sum + row.count, 0);
       const freshUntil = host.elapsed() + (host.elapsed() - began) / COUNTING_SHARE;
       this.large = size > ALWAYS_FRESH ? { counts, freshUntil, usableUntil: freshUntil + 60_000 } : undefined;
       return calls.map(() => counts);

@@ -3,6 +3,8 @@ import { z } from "zod";
 import { parseDuration } from "../core/duration.js";
 import { toFailure } from "../core/errors.js";
 import { checkFamily, checkId, checkName, invalid, NAME_CHARS, printable, quote } from "../core/names.js";
+import { checkTags, type Tags, tagsOfPairs } from "../core/tags.js";
+import { parseTime } from "../core/time.js";
 import type { Checked, Command } from "./command.js";
 
 /** Makes one of the core's rules a transform, so that a refusal names the field as the caller spelt it. */
@@ -30,6 +32,23 @@ export const id = ruled((value) => checkId("id", value));
 export const family = ruled((value) => checkFamily("family", value));
 /** Gives milliseconds. */
 export const duration = z.union([z.string(), z.number()]).transform(obeying((value) => parseDuration("value", value)));
+/** Stays text, since only the store's clock can tell when "1h" was. */
+export const instant = z.preprocess(
+  (value: string | Date) => (value instanceof Date ? value.toJSON() : value),
+  z.string().transform(
+    obeying((value: string) => {
+      parseTime(value, 0);
+      return value.trim();
+    }),
+  ),
+);
+/** Not a `z.record`, which would drop the key `__proto__`. */
+export const tags = z
+  .unknown()
+  .meta({ type: "object", additionalProperties: { type: "string" } })
+  .transform(obeying((value) => checkTags(value))) as z.ZodType<Tags | undefined, Tags>;
+/** The same, from a list of `key=value`. */
+export const tagList = z.array(z.string()).transform(obeying((pairs) => checkTags(tagsOfPairs(pairs))));
 export const payload = optional(z.unknown(), "any JSON value, up to 1 MiB");
 
 export const workflowId = id.describe("a run's id");

@@ -43,6 +43,8 @@ export const RouteView = view("Route", {
   blockedOldestSeconds: z.number(),
   deadTasks: count,
   divergedTasks: count,
+  workflowBugTasks: count,
+  recentFailedRuns: count.describe("Those that failed in the last hour, and have not been started again."),
   tasks: z.record(z.enum(KINDS), z.record(z.enum(TASK_STATES), count)),
 });
 export type RouteView = z.infer<typeof RouteView>;
@@ -102,7 +104,15 @@ export function routeViews({ fleet, routes, counts }: Snapshot, queue?: string):
   const byRoute = new Map<string, Route & Counts>();
   const rowsOf = (route: Route): Counts => {
     const { queue, family } = route;
-    const rows = byRoute.get(routeKey(route)) ?? { queue, family, openRuns: [], tasks: [], diverged: [] };
+    const rows = byRoute.get(routeKey(route)) ?? {
+      queue,
+      family,
+      openRuns: [],
+      tasks: [],
+      diverged: [],
+      bugs: [],
+      failed: [],
+    };
     byRoute.set(routeKey(route), rows);
     return rows;
   };
@@ -110,6 +120,9 @@ export function routeViews({ fleet, routes, counts }: Snapshot, queue?: string):
   for (const row of counts.openRuns) rowsOf(row).openRuns.push(row);
   for (const row of counts.tasks) rowsOf(row).tasks.push(row);
   for (const row of counts.diverged) rowsOf(row).diverged.push(row);
+  for (const row of counts.bugs) rowsOf(row).bugs.push(row);
+  // Closed runs do not bring a retired route back.
+  for (const row of counts.failed) byRoute.get(routeKey(row))?.failed.push(row);
   return [...byRoute]
     .filter(([, route]) => (queue ?? route.queue) === route.queue)
     .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -143,6 +156,8 @@ function routeView(fleet: Fleet, route: Route & Counts): RouteView {
     blockedOldestSeconds: Math.round(Math.max(0, ...blocked.map((row) => fleet.now - row.oldestAt)) / 1000),
     deadTasks: total(inState("dead")),
     divergedTasks: total(route.diverged),
+    workflowBugTasks: total(route.bugs),
+    recentFailedRuns: total(route.failed),
     tasks: { workflow: byState("workflow"), activity: byState("activity") },
   };
 }

@@ -10,7 +10,15 @@ import { text, view } from "./schema.js";
 
 const severity = z.enum(["ok", "warning", "error"]);
 const HealthCheck = z.object({
-  name: z.enum(["mongodb", "broker", "sweeper", "dead_tasks", "diverged_replays", "worker_compatibility"]),
+  name: z.enum([
+    "mongodb",
+    "broker",
+    "sweeper",
+    "dead_tasks",
+    "diverged_replays",
+    "workflow_bugs",
+    "worker_compatibility",
+  ]),
   status: severity,
   message: text,
 });
@@ -63,6 +71,7 @@ export async function checkHealth(router: Router, reading: Promise<FleetView>): 
     { name: "sweeper", ...sweeperVerdict(router.sweeper.behindMs) },
     { name: "dead_tasks", ...ofRoutes(deadVerdict) },
     { name: "diverged_replays", ...ofRoutes(divergedVerdict) },
+    { name: "workflow_bugs", ...ofRoutes(bugVerdict) },
     { name: "worker_compatibility", ...ofRoutes(compatibilityVerdict) },
   ];
   const worst = (["error", "warning"] as const).find((status) => checks.some((check) => check.status === status));
@@ -104,6 +113,11 @@ function divergedVerdict(routes: RouteView[]): Verdict {
   return diverged ? warning(`${diverged} "kinroute explain <id>" names the step.`) : ok("No replay diverges.");
 }
 
+function bugVerdict(routes: RouteView[]): Verdict {
+  const held = listTasks(routes, "workflowBugTasks", "held up by a bug in workflow code", locate);
+  return held ? warning(`${held} "kinroute explain <id>" shows the stack.`) : ok("No bug holds a run.");
+}
+
 function compatibilityVerdict(routes: RouteView[]): Verdict {
   const blocked = listTasks(routes, "blockedTasks", "blocked by no_compatible_worker", explainGap);
   if (blocked) return warning(blocked);
@@ -122,7 +136,7 @@ function explainGap({ cause, message, remedy }: RouteView): string {
 
 function listTasks(
   routes: RouteView[],
-  field: "deadTasks" | "divergedTasks" | "blockedTasks",
+  field: "deadTasks" | "divergedTasks" | "workflowBugTasks" | "blockedTasks",
   state: string,
   describe: (route: RouteView) => string,
 ): string | undefined {

@@ -5,7 +5,7 @@ import { WORKER_STATUSES } from "../core/admission.js";
 import type { Fact, TaskResult } from "../core/draft.js";
 import { toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
-import { KINDS, type Route, routeKey, TASK_STATES } from "../core/model.js";
+import { KINDS, type Route, RUN_STATUSES, type Run, routeKey, TASK_STATES, type WorkerRecord } from "../core/model.js";
 import type { Router } from "../router/router.js";
 import { batched } from "../runtime/batcher.js";
 import type { FleetView, RouteView } from "./fleet.js";
@@ -35,12 +35,18 @@ const TASK_RESULTS: TaskResult[] = [
   "replay_diverged",
   "workflow_bug",
 ];
+const CLOSED_STATUSES = RUN_STATUSES.filter((status) => status !== "running");
+/** Those that begin at 0 for every type that a worker lists. The rest begin once the type has counted anything. */
+const USUAL = ["completed", "failed"];
 const BUCKET_SECONDS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1800, 7200];
 
 /** A build's series outlive its workers by this long, so that every scraper reads their last values. */
 const BUILD_LINGER_MS = 600_000;
 /** Scrapes remove what is over. This bounds a process that nobody scrapes. */
 const MOST_GROUPS = 50_000;
+/** A start may name any type, so those of one build on one route beyond this number share a label. */
+const MOST_TYPES = 200;
+const OTHER_TYPES = "(other)";
 
 const ROUTE_GAUGES: [name: string, help: string, read: (route: RouteView) => number][] = [
   ["kinroute_compatibility_blocked_tasks", "Ready tasks that no active worker can take.", (r) => r.blockedTasks],
@@ -48,6 +54,7 @@ const ROUTE_GAUGES: [name: string, help: string, read: (route: RouteView) => num
   ["kinroute_route_covered", "1 if active workers can take the route's work.", (r) => Number(r.status === "covered")],
   ["kinroute_open_runs", "Open runs, sleeping ones too.", (r) => r.openRuns],
   ["kinroute_diverged_tasks", "Workflow tasks whose last replay diverged.", (r) => r.divergedTasks],
+  ["kinroute_workflow_bug_tasks", "Workflow tasks that a bug in their code holds.", (r) => r.workflowBugTasks],
 ];
 
 const routeOf = (view: RouteView): Route => ({ queue: view.taskQueue, family: view.compatibility });
@@ -57,9 +64,14 @@ const labelsOf = (route: Route): RouteLabels => ({ task_queue: route.queue, comp
 interface Group {
   route: string;
   labels: RouteLabels & { build_id?: string };
+  /** A build's kinds and types, each with whether all its series have begun. */
+  types: Map<string, Work & { whole: boolean }>;
   /** `elapsed()` when it last counted something or was found in the fleet. */
   seenAt: number;
 }
+
+type Work = { kind: string; type: string };
+type Series = [Counter, Record<string, string>];
 
 export class Metrics {
   /** The text for Prometheus. Scrapes that come together share one reading. */
@@ -76,7 +88,13 @@ export class Metrics {
   private readonly results = new Counter({
     name: "kinroute_task_results_total",
     help: "Attempts that ended, by the build that made them.",
-    labelNames: [...ROUTE, "build_id", "result"],
+    labelNames: [...ROUTE, "build_id", "kind", "type", "result"],
+    registers: [this.registry],
+  });
+  private readonly closed = new Counter({
+    name: "kinroute_runs_closed_total",
+    help: "Runs that closed, by the last build that worked on them.",
+    labelNames: [...ROUTE, "build_id", "type", "status"],
     registers: [this.registry],
   });
   private readonly expiries = new Counter({
@@ -94,11 +112,11 @@ export class Metrics {
       const text = await this.read(status);
       return calls.map(() => text);
     });
-    router.on("fact", this.count);
+    router.on("fact", this.count).on("closed", this.countClosed);
   }
 
   close(): void {
-    this.router.off("fact", this.count);
+    this.router.off("fact", this.count).off("closed", this.countClosed);
   }
 
   private readonly count = (fact: Fact): void => {
@@ -109,40 +127,51 @@ export class Metrics {
       this.claims.inc({ ...labels, result: fact.result });
       if (fact.waitedMs !== undefined) this.waits.observe(labels, fact.waitedMs / 1000);
     } else {
-      this.results.inc({ ...this.group(fact.route, fact.buildId).labels, result: fact.result });
+      const build = this.group(fact.route, fact.buildId);
+      const type = this.typeLabel(build, fact.route, true);
+      this.results.inc({ ...build.labels, kind: fact.route.kind, type, result: fact.result });
       this.runs.observe(labels, Math.max(0, fact.ranMs) / 1000);
     }
+  };
+
+  private readonly countClosed = (run: Run, buildId = ""): void => {
+    const build = this.group(run, buildId);
+    this.closed.inc({ ...build.labels, type: this.typeLabel(build, run, true), status: run.status });
   };
 
   private async read(status: () => Promise<FleetView>): Promise<string> {
     const { broker, host } = this.router.context;
     const began = host.elapsed();
     probeForAlarm(broker);
-    const fleet = await status().catch((error) => {
+    const reading = await Promise.all([status(), this.router.registry.fleet()]).catch((error) => {
       host.log.warn({ error: toFailure(error).message }, "Reading the fleet for metrics failed");
     });
     // Made anew each time, so a failed reading leaves neither zeros nor old values.
     const gauges = new Registry();
     const { connected, alarm } = broker.status();
-    gauge(gauges, "kinroute_mongodb_up", "1 if this scrape read the fleet.").set(Number(fleet !== undefined));
+    gauge(gauges, "kinroute_mongodb_up", "1 if this scrape read the fleet.").set(Number(reading !== undefined));
     gauge(gauges, "kinroute_broker_up", "1 if RabbitMQ is connected and reports no alarm.").set(
       Number(connected && alarm === undefined),
     );
-    if (fleet) {
+    if (reading) {
+      const [fleet, { workers }] = reading;
       addRouteGauges(gauges, fleet.routes);
       addWorkerGauge(gauges, fleet.workers);
-      this.follow(fleet, began);
+      this.follow(fleet.routes, workers, began);
     }
     return Registry.merge([gauges, this.registry]).metrics();
   }
 
   /** Starts the counters of what the fleet holds, and removes those of what it no longer holds. */
-  private follow({ routes, workers }: FleetView, began: number): void {
+  private follow(routes: RouteView[], workers: WorkerRecord[], began: number): void {
     const cohorts = cohortsByQueue(workers);
     for (const route of routes.map(routeOf)) {
       this.group(route);
-      for (const { buildId, supportedCompatibilities: supported } of cohorts.get(route.queue)?.values() ?? []) {
-        if (supports({ supported }, route.family)) this.group(route, buildId);
+      for (const worker of cohorts.get(route.queue)?.values() ?? []) {
+        if (!supports(worker, route.family)) continue;
+        const build = this.group(route, worker.buildId);
+        for (const kind of KINDS)
+          for (const type of worker.types?.[kind] ?? []) this.typeLabel(build, { kind, type }, false);
       }
     }
     // A route that counted something during the reading may be newer than the reading, so it stays too.
@@ -157,7 +186,7 @@ export class Metrics {
     let group = this.groups.get(key);
     if (!group) {
       const labels = buildId === undefined ? labelsOf(route) : { ...labelsOf(route), build_id: buildId };
-      group = { route: routeKey(route), labels, seenAt: 0 };
+      group = { route: routeKey(route), labels, types: new Map(), seenAt: 0 };
       this.groups.set(key, group);
       for (const [counter, series] of this.countersOf(group)) counter.inc(series, 0);
     }
@@ -165,16 +194,34 @@ export class Metrics {
     return group;
   }
 
+  /** Starts a type's counters, as `group` does the others. */
+  private typeLabel(build: Group, { kind, type }: Work, whole: boolean): string {
+    const key = `${kind}\n${type}`;
+    const known = build.types.get(key);
+    if (known && (known.whole || !whole)) return type;
+    if (!known && build.types.size >= MOST_TYPES && type !== OTHER_TYPES) {
+      return this.typeLabel(build, { kind, type: OTHER_TYPES }, whole);
+    }
+    const entry = { kind, type, whole };
+    build.types.set(key, entry);
+    for (const [counter, series] of this.countersOf({ ...build, types: new Map([[key, entry]]) }))
+      counter.inc(series, 0);
+    return type;
+  }
+
   private remove(group: Group): void {
     for (const [counter, series] of this.countersOf(group)) counter.remove(series);
     if (group.labels.build_id === undefined) for (const times of [this.waits, this.runs]) times.remove(group.labels);
   }
 
-  private countersOf({ labels }: Group): [Counter, Record<string, string>][] {
-    const each = (counter: Counter, results: string[]): [Counter, Record<string, string>][] =>
-      results.map((result) => [counter, { ...labels, result }]);
-    if (labels.build_id !== undefined) return each(this.results, TASK_RESULTS);
-    return [[this.expiries, labels], ...each(this.claims, CLAIM_RESULTS)];
+  private countersOf({ labels, types }: Group): Series[] {
+    const each = (counter: Counter, label: string, values: string[], more = {}): Series[] =>
+      values.map((value) => [counter, { ...labels, ...more, [label]: value }]);
+    if (labels.build_id === undefined) return [[this.expiries, labels], ...each(this.claims, "result", CLAIM_RESULTS)];
+    return [...types.values()].flatMap(({ kind, type, whole }) => [
+      ...each(this.results, "result", whole ? TASK_RESULTS : USUAL, { kind, type }),
+      ...each(this.closed, "status", whole ? CLOSED_STATUSES : USUAL, { type }),
+    ]);
   }
 
   private histogram(name: string, help: string): Histogram {
@@ -211,11 +258,11 @@ function addWorkerGauge(registry: Registry, workers: WorkerView[]): void {
 }
 
 /** One worker for each set that looks the same, so that a scrape does not cost routes times workers. */
-function cohortsByQueue(workers: WorkerView[]): Map<string, Map<string, WorkerView>> {
-  const cohorts = new Map<string, Map<string, WorkerView>>();
+function cohortsByQueue(workers: WorkerRecord[]): Map<string, Map<string, WorkerRecord>> {
+  const cohorts = new Map<string, Map<string, WorkerRecord>>();
   for (const worker of workers) {
-    const key = [worker.buildId, ...worker.supportedCompatibilities].join("\n");
-    cohorts.set(worker.taskQueue, (cohorts.get(worker.taskQueue) ?? new Map()).set(key, worker));
+    const key = JSON.stringify([worker.buildId, worker.supported, worker.types]);
+    cohorts.set(worker.queue, (cohorts.get(worker.queue) ?? new Map()).set(key, worker));
   }
   return cohorts;
 }

@@ -4,7 +4,10 @@ import { KinrouteError } from "../core/errors.js";
 import { namedFamilies } from "../core/families.js";
 import type { Route } from "../core/model.js";
 import { quote } from "../core/names.js";
+import type { Selector } from "../core/selection.js";
+import { tagPairs } from "../core/tags.js";
 import type { Router } from "../router/router.js";
+import { findRuns } from "./find.js";
 
 export interface Names {
   queue?: string;
@@ -52,20 +55,64 @@ export async function findUnknown({ registry, context }: Router, names: Names): 
   return undefined;
 }
 
-/** What to say when a filter matched nothing. With `strict`, a name that does not exist is an error. */
-export async function explainNothing(router: Router, what: string, names: Names, strict = false): Promise<string> {
+/** Each part of a selection of runs, in words. */
+function criteria(selector: Selector): [words: string, part: Selector][] {
+  const { statuses, queue, family, type, build, since, until, error, failedActivity, tags = {}, ids } = selector;
+  const iso = (at: number): string => new Date(at).toISOString();
+  const all: ([string, Selector] | undefined | false | "")[] = [
+    ids && [`has one of the ${ids.size} ids`, { ids }],
+    statuses && [`is ${statuses.join(" or ")}`, { statuses }],
+    queue && [`is on queue ${quote(queue)}`, { queue }],
+    family && [`is in family ${quote(family)}`, { family }],
+    Object.keys(tags).length > 0 && [`has the tags ${listNames(tagPairs(tags))}`, { tags }],
+    since !== undefined && [`closed or started since ${iso(since)}`, { since }],
+    until !== undefined && [`closed or started until ${iso(until)}`, { until }],
+    type && [`has the type ${quote(type)}`, { type }],
+    build && [`was worked on by build ${quote(build)}`, { build }],
+    failedActivity && [`failed in the activity ${quote(failedActivity)}`, { failedActivity }],
+    error && [`has ${quote(error)} in its failure`, { error }],
+  ];
+  return all.filter((criterion) => Array.isArray(criterion));
+}
+
+/** Adds one criterion after another, and names the first that leaves no run. */
+async function whyNoRun(router: Router, selector: Selector): Promise<string | undefined> {
+  if (selector.ids?.size === 0) return "The list of ids is empty.";
+  const all = criteria(selector);
+  let met = 0;
+  for (let narrowed: Selector = {}; met < all.length - 1; met++) {
+    narrowed = { ...narrowed, ...all[met]?.[1] };
+    if ((await findRuns({ router }, narrowed, { limit: 1 })).length === 0) break;
+  }
+  const [passed, [failed]] = [all.slice(0, met), all[met] ?? []];
+  if (!failed) return undefined;
+  return met === 0
+    ? `None ${failed}.`
+    : `Some run ${passed.map(([words]) => words).join(" and ")}, but no such run ${failed}.`;
+}
+
+/** What to say when a filter matched nothing. With `strict`, a queue or family that does not exist is an error. */
+export async function explainNothing(
+  router: Router,
+  what: string,
+  names: Names & Selector,
+  strict = false,
+): Promise<string> {
   const unknown = await findUnknown(router, names);
   if (unknown && strict) throw unknown;
+  if (unknown) return unknown.message;
+  const unknownBuild = names.build && (await findUnknown(router, { buildId: names.build }));
+  const why = unknownBuild ? unknownBuild.message : what.endsWith("run") && (await whyNoRun(router, names));
   const routes = await router.context.store.routes();
   const others = `Task queues: ${listNames(routes.map((route) => route.queue))}. Families: ${listNames(routes.map((route) => route.family))}.`;
-  return unknown?.message ?? `No ${what} matches.${routes.length > 0 ? ` ${others}` : ""}`;
+  return [`No ${what} matches.`, why, routes.length > 0 && others].filter(Boolean).join(" ");
 }
 
 export async function noteIfEmpty(
   router: Router,
   items: unknown[],
   what: string,
-  names: Names,
+  names: Names & Selector,
 ): Promise<string | undefined> {
   return items.length > 0 ? undefined : explainNothing(router, what, names);
 }

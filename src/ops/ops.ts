@@ -87,6 +87,6 @@ for (const [name, forms] of Object.entries(COMMANDS)) {
 export type Ops = Operator & { [Name in keyof typeof COMMANDS]: Method<(typeof COMMANDS)[Name]> };
 export const Ops = Operator as new (router: Router, source: string) => Ops;
 
-/** The runs of a family, on one task queue or on all. */
+/** Which runs a command acts on. */
 export type Selection = Options<(typeof COMMANDS.cancel)[1]>;
 export type RequeueOptions = Options<typeof COMMANDS.requeue>;

@@ -10,9 +10,12 @@ export interface PageOptions {
 /** How many ids an answer names where it counts more. */
 export const EXAMPLES = 5;
 const MOST_PER_PAGE = 1000;
-const BULK_PAGE = 200;
+export const BULK_PAGE = 200;
 
 const toCursor = (after: string): string => Buffer.from(`>${after}`).toString("base64url");
+
+export const foreignCursor = (): Error =>
+  invalid("The cursor is not one that a list gave. Keep the order of the first page.");
 
 /** Reads one more than asked for, to know whether there is a next page. */
 export async function readPage<T>(
@@ -24,7 +27,7 @@ export async function readPage<T>(
     throw invalid(`The limit must be a whole number from 1 to ${MOST_PER_PAGE}.`);
   }
   const after = cursor === undefined ? undefined : Buffer.from(cursor, "base64url").toString().slice(1);
-  if (after !== undefined && toCursor(after) !== cursor) throw invalid("The cursor is not one that a list gave.");
+  if (after !== undefined && toCursor(after) !== cursor) throw foreignCursor();
   const items = await read({ after, limit: limit + 1 });
   const last = items.length > limit ? items[limit - 1] : undefined;
   return [items.slice(0, limit), last ? toCursor(idOf(last)) : null];

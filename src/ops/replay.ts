@@ -1,18 +1,20 @@
-// `check` and `move`: replaying a family's open runs on other code.
+// `check` and `move`: replaying selected open runs on other code.
 
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
+import type { Run } from "../core/model.js";
 import { quote } from "../core/names.js";
 import type { RunState } from "../core/run-state.js";
 import type { MoveVerdict } from "../core/runs.js";
+import { type Selector, stillMatches } from "../core/selection.js";
 import { HISTORIES_AT_ONCE, readHistories } from "../router/histories.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
-import type { RunFilter } from "../store/store.js";
 import { type Definitions, indexDefinitions } from "../workflow/definitions.js";
 import { isObstacle, Replay } from "../workflow/replay.js";
-import { BulkResult, Destinations, ignoreGone, runPages, summarize } from "./bulk.js";
+import { BulkResult, Destinations, ignoreGone, summarize } from "./bulk.js";
 import type { Call } from "./command.js";
+import { runPages } from "./find.js";
 import { EXAMPLES } from "./paging.js";
 import { count, text, texts } from "./schema.js";
 
@@ -61,14 +63,11 @@ function replayer(definitions: Definitions): (state: RunState) => Promise<Obstac
   };
 }
 
-/** Those of the runs that are still open in the filter's family, with their histories, a few at a time. */
-async function* histories(
-  { context: { store } }: Router,
-  workflowIds: string[],
-  filter: RunFilter,
-): AsyncGenerator<RunState[]> {
-  for (let from = 0; from < workflowIds.length; from += HISTORIES_AT_ONCE) {
-    const runs = await store.runs(workflowIds.slice(from, from + HISTORIES_AT_ONCE));
+/** Those of the listed runs that are still open and selected, with their histories, a few at a time. */
+async function* histories({ context: { store } }: Router, listed: Run[], filter: Selector): AsyncGenerator<RunState[]> {
+  for (let from = 0; from < listed.length; from += HISTORIES_AT_ONCE) {
+    const some = new Map(listed.slice(from, from + HISTORIES_AT_ONCE).map((run) => [run.workflowId, run]));
+    const runs = await store.runs([...some.keys()]);
     const states = await readHistories(
       store,
       runs.filter((run) => run.status === "running"),
@@ -76,20 +75,21 @@ async function* histories(
     // A run that has just been followed by another stays in, so that `move` comes back for its successor.
     yield states.filter(
       ({ run, running }) =>
-        (running || run.nextRunId) && run.family === filter.family && (filter.queue ?? run.queue) === run.queue,
+        (running || run.nextRunId) &&
+        stillMatches({ ...filter, statuses: undefined }, some.get(run.workflowId) as Run, run),
     );
   }
 }
 
-export async function checkRuns(call: Call, definitions: Definitions, filter: RunFilter): Promise<CheckResult> {
+export async function checkRuns(call: Call, definitions: Definitions, filter: Selector): Promise<CheckResult> {
   const { router } = call;
   const replay = replayer(definitions);
   const groups = new Map<string, CheckResult["divergences"][number]>();
   let checked = 0;
   let diverged = 0;
   for await (const page of runPages(call, filter)) {
-    const ids = page.filter((run) => run.kind === "workflow").map((run) => run.workflowId);
-    for await (const states of histories(router, ids, filter)) {
+    const workflows = page.filter((run) => run.kind === "workflow");
+    for await (const states of histories(router, workflows, filter)) {
       for (const state of states) {
         checked++;
         const obstacle = await replay(state);
@@ -114,17 +114,21 @@ export async function checkRuns(call: Call, definitions: Definitions, filter: Ru
 export async function moveRuns(
   call: Call,
   definitions: Definitions,
-  filter: RunFilter,
+  selector: Selector,
   { to, id }: { to: string; id?: string },
 ): Promise<MoveResult> {
   const { router, dryRun, signal } = call;
   const replay = replayer(definitions);
   const destinations = await Destinations.of(router, to);
   const skipped: MoveResult["skipped"] = [];
-  const busy = new Map<string, Exclude<MoveVerdict, "moved">>();
+  const busy = new Map<string, { run: Run; reason: Exclude<MoveVerdict, "moved"> }>();
+  const filter =
+    id === undefined ? selector : { ...selector, ids: new Set((selector.ids?.has(id) ?? true) ? [id] : []) };
+  let arrived = 0;
 
   const moveOne = async (state: RunState): Promise<void> => {
-    const { workflowId } = state.run;
+    const { workflowId, family } = state.run;
+    if (family === to) return void arrived++;
     const obstacle = await replay(state);
     if (obstacle) return void skipped.push({ workflowId, ...obstacle });
     const verdict = dryRun ? "moved" : await router.runs.move(state, to).catch(ignoreGone);
@@ -135,34 +139,40 @@ export async function moveRuns(
         if (step.type === "activity_scheduled") destinations.add({ kind: "activity", queue: step.queue, family: to });
       }
     } else if (verdict) {
-      busy.set(workflowId, verdict);
+      busy.set(workflowId, { run: { ...state.run, input: undefined }, reason: verdict });
     }
   };
-  const moveAll = async (ids: string[]): Promise<void> => {
-    for await (const states of histories(router, ids, filter)) await Promise.all(states.map(moveOne));
+  const moveAll = async (runs: Run[]): Promise<void> => {
+    for await (const states of histories(router, runs, filter)) await Promise.all(states.map(moveOne));
   };
 
-  if (id !== undefined) await moveAll([id]);
-  else for await (const page of runPages(call, filter)) await moveAll(page.map((run) => run.workflowId));
+  for await (const page of runPages(call, filter)) await moveAll(page);
   for (const waitMs of MOVE_RETRIES_MS) {
     if (busy.size === 0 || signal?.aborted) break;
     await sleep(router.context.host, waitMs);
-    for (const ids = [...busy.keys()]; ids.length > 0 && !signal?.aborted; ) {
-      const some = ids.splice(-HISTORIES_AT_ONCE);
-      for (const workflowId of some) busy.delete(workflowId);
+    for (const runs = [...busy.values()].map(({ run }) => run); runs.length > 0 && !signal?.aborted; ) {
+      const some = runs.splice(-HISTORIES_AT_ONCE);
+      for (const { workflowId } of some) busy.delete(workflowId);
       await moveAll(some);
     }
   }
-  for (const [workflowId, reason] of busy) skipped.push({ workflowId, reason, step: null, message: MESSAGES[reason] });
+  for (const [workflowId, { reason }] of busy)
+    skipped.push({ workflowId, reason, step: null, message: MESSAGES[reason] });
 
-  const summary = await summarize(call, "open run", filter, call.count + skipped.length, destinations);
+  const summary = await summarize(call, "open run", filter, call.count + skipped.length + arrived, destinations);
+  if (arrived > 0) summary.warnings.push(`Runs that were in family ${quote(to)} already: ${arrived}.`);
   if (id !== undefined && summary.note) {
     skipped.push({ workflowId: id, reason: "not_in_family", step: null, message: MESSAGES.not_in_family });
   }
   // A start or a child can land behind the page under way, and the answer would read as if the family were empty.
   const complete = id === undefined && !dryRun && !summary.interrupted && skipped.length === 0;
-  if (complete && (await router.context.store.findRuns(filter, { limit: 1 })).length > 0) {
+  if (complete && (await anyOutside(router, filter, to))) {
     summary.warnings.push("More runs began in the old family meanwhile. Run this again to move them.");
   }
   return { moved: call.count, skipped, ...summary };
+}
+
+async function anyOutside(router: Router, filter: Selector, family: string): Promise<boolean> {
+  for await (const runs of runPages({ router }, filter)) if (runs.some((run) => run.family !== family)) return true;
+  return false;
 }

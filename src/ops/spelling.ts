@@ -13,9 +13,11 @@ const FLAGS: Record<string, string> = {
   runId: "run",
   workflowId: "id",
   definitions: "module",
+  tags: "tag",
+  ids: "ids-from",
 };
 /** Users' own data, whose keys and strings are left as they are. */
-const VERBATIM = new Set(["input", "result"]);
+const VERBATIM = new Set(["input", "result", "tags"]);
 
 export function snakeCase(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

@@ -3,6 +3,7 @@ import { KINDS, type Kind } from "../core/model.js";
 import { checkChoice, checkFamily, checkId, checkName } from "../core/names.js";
 import { encodePayload } from "../core/payload.js";
 import { activityPolicy, type RetryOptions } from "../core/retry.js";
+import { checkTags, type Tags } from "../core/tags.js";
 import type { StartRequest } from "../router/runs.js";
 import {
   type ActivityDefinition,
@@ -19,6 +20,8 @@ export interface StartOptions {
   family?: string;
   /** Starts anew if the id's run is closed. */
   reuse?: boolean;
+  /** Strings to find the run by. Its children, retry runs and continuations inherit them. */
+  tags?: Tags;
 }
 
 /** For a start by name, with no definition at hand. `retry` and `timeout` are an activity's. */
@@ -50,6 +53,7 @@ export function startRequest(
     input: encodePayload("input", input),
     policy:
       kind === "workflow" ? undefined : named ? activityPolicy(retry, timeout) : (what as ActivityDefinition).policy,
+    tags: checkTags(options.tags),
     starter,
     reuse,
   };

@@ -64,6 +64,7 @@ export const RunView = view("Run", {
   attempt: count,
   previousRunId: text.nullable(),
   parentWorkflowId: text.nullable(),
+  tags: z.record(text, text),
   startedAt: time,
   closedAt: time.nullable(),
 });
@@ -89,6 +90,7 @@ export function runView(run: Run, diagnosis: Diagnosis, unreadSignals?: number):
     attempt: start.attempt,
     previousRunId: start.previousRunId ?? null,
     parentWorkflowId: start.parent?.workflowId ?? null,
+    tags: { ...run.tags },
     startedAt: new Date(start.at),
     closedAt: date(run.closedAt),
   };

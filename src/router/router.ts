@@ -65,7 +65,10 @@ export class Router extends EventEmitter<Happenings> {
     if (this.logging) return;
     this.logging = true;
     const { log } = this.context.host;
-    this.on("fact", (fact) => logFact(log, fact)).on("failed", (run) => logFailedRun(log, run));
+    this.on("fact", (fact) => logFact(log, fact)).on(
+      "closed",
+      (run) => run.status === "failed" && logFailedRun(log, run),
+    );
   }
 
   async close(): Promise<void> {

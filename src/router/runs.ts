@@ -5,6 +5,7 @@ import type { ActivityPolicy, Payload, Run } from "../core/model.js";
 import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
 import { carry, receiptOf, signal } from "../core/signals.js";
+import type { Tags } from "../core/tags.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
@@ -14,6 +15,7 @@ import type { Registry } from "./registry.js";
 export interface StartRequest extends Omit<RunSpec, "runId" | "workflowId">, Formatted {
   workflowId?: string;
   policy?: ActivityPolicy;
+  tags?: Tags;
   /** The family that the start names, and that of the starting process. */
   family?: string;
   starter?: string;
@@ -36,7 +38,7 @@ export class RunCalls {
 
   /** Repeating it with the same `runId` finds its own run, even a closed one with `reuse`. */
   start(request: StartRequest, runId = this.context.host.id()): Promise<{ run: Run; created: boolean }> {
-    const { workflowId = runId, kind, type, queue, input, policy, family, starter, reuse, format } = request;
+    const { workflowId = runId, kind, type, queue, input, policy, family, starter, reuse, format, tags } = request;
     return this.committer.submit({
       workflowId,
       bytes: request.input?.length,
@@ -48,7 +50,7 @@ export class RunCalls {
         if (existing && (own || !reuse || existing.status === "running")) return { run: existing, created: own };
         const spec = { workflowId, runId, kind, type, queue, input };
         const pinned = await this.registry.pin(draft, reads, spec, { request: family, starter });
-        return { run: beginRun(draft, spec, { origin: "start", policy, format, ...pinned }).run, created: true };
+        return { run: beginRun(draft, spec, { origin: "start", policy, format, tags, ...pinned }).run, created: true };
       },
     });
   }
@@ -63,14 +65,16 @@ export class RunCalls {
   }
 
   /**
-   * A terminate returns once the run's children, and theirs, have been reached too. With `only`, a run that has left that
-   * family since it was listed is not touched.
+   * A terminate returns once the run's children, and theirs, have been reached too. With `only`, a run that does not
+   * pass it at the instant of the change is not touched.
    */
-  async end(how: "cancel" | "terminate", workflowId: string, only?: string): Promise<{ run: Run; changed: boolean }> {
+  async end(
+    how: "cancel" | "terminate",
+    workflowId: string,
+    only?: (run: Run) => boolean,
+  ): Promise<{ run: Run; changed: boolean }> {
     const { messages, ...answer } = await this.onRun(workflowId, {}, (draft, state) => {
-      const changed =
-        (only ?? state.run.family) === state.run.family &&
-        (how === "cancel" ? rules.cancel : rules.terminate)(draft, state);
+      const changed = (only?.(state.run) ?? true) && (how === "cancel" ? rules.cancel : rules.terminate)(draft, state);
       return { run: state.run, changed, messages: draft.created() };
     });
     await this.deliveries.delivered(messages);

@@ -5,15 +5,15 @@ import { type Commit, emptyCommit } from "../core/commit.js";
 import { Draft, type Fact, STALE, type Stale } from "../core/draft.js";
 import { KinrouteError } from "../core/errors.js";
 import { canRead, unsupportedFormat } from "../core/format.js";
-import type { Run, Task } from "../core/model.js";
+import type { Task } from "../core/model.js";
 import { quote } from "../core/names.js";
 import type { Context } from "./context.js";
 import type { Dispatcher } from "./dispatcher.js";
 import type { Batch, Call, Group, Operation, Reads } from "./operation.js";
 import type { Reader } from "./reader.js";
 
-/** What this process has committed: something to count, a task that is due later, or the failure of a run. */
-export type Happenings = { fact: [Fact]; delayed: [Task]; failed: [Run] };
+/** What this process has committed: something to count, a task that is due later, or the close of a run. */
+export type Happenings = { fact: [Fact]; delayed: [Task]; closed: Draft["closed"][number] };
 
 /** What a call is told once its draft is committed. */
 type Answer = { call: Call; value: unknown } | { call: Call; refusal: KinrouteError };
@@ -109,10 +109,7 @@ export class Writer {
     const aborted = [...commit.abortedTasks, ...drafts.flatMap((draft) => draft.interrupted)];
     if (aborted.length > 0) broker.announce("aborted", aborted);
     for (const draft of drafts) for (const fact of draft.facts) this.happenings.emit("fact", fact);
-    for (const run of [...commit.changedRuns, ...commit.pastRuns]) {
-      // A run that failed earlier is written again when another takes its id.
-      if (run.status === "failed" && run.closedAt === drafts[0]?.now) this.happenings.emit("failed", run);
-    }
+    for (const draft of drafts) for (const closing of draft.closed) this.happenings.emit("closed", ...closing);
   }
 }
 

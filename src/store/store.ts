@@ -7,13 +7,13 @@ import type {
   QueueRecord,
   Route,
   Run,
-  RunStatus,
   Task,
   TaskKind,
   TaskState,
   WorkerRecord,
 } from "../core/model.js";
 import type { Retention } from "../core/retention.js";
+import type { RunFilter } from "../core/selection.js";
 
 /** Up to `limit` records in a fixed order of their ids, starting after the id `after`. */
 export interface Page {
@@ -21,9 +21,9 @@ export interface Page {
   limit: number;
 }
 
-export interface RunFilter extends Partial<Route> {
-  statuses?: RunStatus[];
-  type?: string;
+/** By workflow id or, with `newest`, in falling order of `placeInTime`. `after` is a `placeOf`. */
+export interface RunPage extends Page {
+  newest?: boolean;
 }
 
 export interface TaskFilter extends Partial<Route> {
@@ -44,8 +44,16 @@ export interface Counts {
   /** Without messages. `oldestAt` is the least `at`. */
   tasks: (Lane & { state: TaskState; count: number; oldestAt: number })[];
   /** Tasks whose problem is `replay_diverged`. */
-  diverged: (Route & { count: number })[];
+  diverged: RouteCount[];
+  /** Tasks whose problem is `workflow_bug`. */
+  bugs: RouteCount[];
+  /** Current runs that failed within `RECENT_MS`. */
+  failed: RouteCount[];
 }
+
+export type RouteCount = Route & { count: number };
+
+export const RECENT_MS = 3_600_000;
 
 /**
  * The truth. It holds no rules. Writes are durable when they return, and reads see only durable writes.
@@ -63,8 +71,10 @@ export interface Store {
   pastRun(runId: string): Promise<Run | undefined>;
   /** The last run of a chain whose workflow id has been used again. */
   endOfPastChain(chainId: string): Promise<Run | undefined>;
-  /** Current runs by workflow id, without their input. */
-  findRuns(filter: RunFilter, page: Page): Promise<Run[]>;
+  /** A workflow id's earlier runs without their input, in falling order of `placeInTime` with their run id. */
+  pastRuns(workflowId: string, page: Page): Promise<Run[]>;
+  /** Current runs, without their input. Only the last page is short. */
+  findRuns(filter: RunFilter, page: RunPage): Promise<Run[]>;
   /** From one snapshot, so that a parent that starts a child and closes is never missed along with it. */
   openRuns(family: string, examples: number): Promise<{ count: number; examples: string[] }>;
   /** By run id, the events from index `from` on, without gaps. `from` is 1, or a length that the history once had. */

@@ -22,7 +22,7 @@ test.each([
   ["rollback orders v2", "kinroute drain <queue> <build>"],
   ["start checkout", "--queue"],
   ["drain orders", "missing required argument 'build'"],
-  ["cancel", "Give a run's id, or --from"],
+  ["cancel", "Nothing is selected"],
   ["cancel o1 --dry-run", "but not both"],
   ["runs --limit ten", "Write a number"],
   ["serve --port 70000", "from 0 to 65535"],

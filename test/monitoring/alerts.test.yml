@@ -118,6 +118,68 @@ tests:
               summary: 'Runs of family "v1" on queue "q" that do not replay: 5.'
               runbook: docs/runbooks.md#bad-build
 
+  - name: failing runs alert with a single build, but not a few, a small share or cancelled ones
+    interval: 1m
+    input_series:
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="a",build_id="v1",type="order",status="failed"}',
+          values: 0+1x15 15x15,
+        }
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="b",build_id="v1",type="order",status="failed"}',
+          values: 0+1x15 15x15,
+        }
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="a",build_id="v1",type="order",status="completed"}',
+          values: 0+6x30,
+        }
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="a",build_id="v1",type="order",status="cancelled"}',
+          values: 0+50x30,
+        }
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="a",build_id="v1",type="rare",status="failed"}',
+          values: 0x5 2x25,
+        }
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="a",build_id="v1",type="busy",status="failed"}',
+          values: 0+2x30,
+        }
+      - {
+          series: 'kinroute_runs_closed_total{job="kinroute",task_queue="q",instance="a",build_id="v1",type="busy",status="completed"}',
+          values: 0+98x30,
+        }
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: KinrouteRunsFailing
+        exp_alerts:
+          - exp_labels: { job: kinroute, task_queue: q, type: order, severity: critical }
+            exp_annotations:
+              summary: '25% of the runs of "order" on queue "q" fail.'
+              runbook: docs/monitoring.md#when-runs-fail
+      - { eval_time: 28m, alertname: KinrouteRunsFailing }
+
+  - name: runs that a bug holds are counted once, and the alert resolves
+    interval: 1m
+    input_series:
+      - {
+          series: 'kinroute_workflow_bug_tasks{job="kinroute",task_queue="q",instance="a",compatibility="v1"}',
+          values: 32x4 0x3,
+        }
+      - {
+          series: 'kinroute_workflow_bug_tasks{job="kinroute",task_queue="q",instance="b",compatibility="v1"}',
+          values: 32x4 0x3,
+        }
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: KinrouteWorkflowBug
+        exp_alerts:
+          - exp_labels: { job: kinroute, task_queue: q, compatibility: v1, severity: critical }
+            exp_annotations:
+              summary: 'Runs of family "v1" on queue "q" that a bug in their workflow holds: 32.'
+              runbook: docs/runbooks.md#bad-build
+      - { eval_time: 7m, alertname: KinrouteWorkflowBug }
+
   - name: lease expiries add up over the sweepers that found them, and a restart is not one
     interval: 1m
     input_series:

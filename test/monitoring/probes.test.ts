@@ -94,8 +94,10 @@ test.concurrent("work is counted without ids, and a family retired by another pr
     .poll(() => scrape(probes.url))
     .toMatchObject({
       [`kinroute_claims_total{${route},result="granted"}`]: 1,
-      [`kinroute_task_results_total{${route},build_id="v1",result="completed"}`]: 1,
-      [`kinroute_task_results_total{${route},build_id="v1",result="failed"}`]: 0,
+      [`kinroute_task_results_total{${route},build_id="v1",kind="activity",type="ship",result="completed"}`]: 1,
+      [`kinroute_runs_closed_total{${route},build_id="v1",type="ship",status="completed"}`]: 1,
+      [`kinroute_runs_closed_total{${route},build_id="v1",type="order",status="failed"}`]: 0,
+      [`kinroute_task_results_total{${route},build_id="v1",kind="activity",type="ship",result="failed"}`]: 0,
       [`kinroute_task_wait_seconds_count{${route}}`]: 1,
       [`kinroute_task_run_seconds_count{${route}}`]: 1,
       [`kinroute_lease_expiries_total{${route}}`]: 0,
@@ -113,6 +115,7 @@ test.concurrent("work is counted without ids, and a family retired by another pr
     "state",
     "status",
     "task_queue",
+    "type",
   ]);
 
   await operator.ops.promote("orders", "v2");

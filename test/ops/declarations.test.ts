@@ -32,7 +32,7 @@ test.for(FORMS)(
 
 test.for([
   [(ops) => ops.cancel("run", { dryRun: true }), 'unknown field "dryRun"'],
-  [(ops) => ops.cancel(), '"from" is refused'],
+  [(ops) => ops.cancel(), "Nothing is selected"],
   [(ops) => ops.retry("run", "v2"), "where options is an object"],
   [(ops) => ops.drain("q", "b", { queue: "other" }), 'takes "queue" as an argument'],
   [(ops) => ops.drain("q", undefined), '"buildId" is refused. It is missing'],

@@ -36,7 +36,7 @@ describe.each([
     await store.ping();
     expect(Number.isInteger(store.now())).toBe(true);
     expect(Math.abs(store.now() - Date.now())).toBeLessThan(60_000);
-    expect(await store.counts()).toEqual({ openRuns: [], tasks: [], diverged: [] });
+    expect(await store.counts()).toEqual({ openRuns: [], tasks: [], diverged: [], bugs: [], failed: [] });
     expect(await store.openRuns("f1", 3)).toEqual({ count: 0, examples: [] });
     expect([await store.runs([]), await store.tasks([]), await store.tasksOfRuns([])]).toEqual([[], [], []]);
     expect(await store.events([])).toEqual(new Map());

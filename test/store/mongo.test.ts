@@ -235,3 +235,46 @@ test("hot and periodic queries read only what they need, and counts read no docu
   }
   expect(await plans(() => store.events([{ runId: "r1", from: 3 }]))).toHaveLength(1);
 });
+
+test("a first page by tag, build or time reads little beyond itself, and plain runs are in few indexes", async () => {
+  const namespace = randomNamespace();
+  const store = await openStore(urlOf(), namespace);
+  const runs = root.db("kinroute").collection(`${namespace}.runs`);
+  await vi.waitUntil(() => root.db("kinroute").collection(`${namespace}.past_runs`).indexExists("earlier"), 30_000);
+  await vi.waitUntil(() => runs.indexExists(["tagged", "built", "unsuccessful"]), 30_000);
+  const closed = Array.from({ length: 3000 }, (_, n) => {
+    const wanted = n % 300 === 299;
+    const status = wanted || (n % 3 === 0 && n < 1500) ? "failed" : "completed";
+    return run(`c${n}`, {
+      status,
+      closedAt: n,
+      builds: [wanted ? "rare" : "usual"],
+      tags: wanted ? { a: "b" } : undefined,
+    });
+  });
+  const newRuns = [...closed, run("open")].map((run) => ({ run }));
+  const pastRuns = closed.slice(0, 500).map((run) => ({ ...run, runId: `past-${run.runId}` }));
+  expect(await store.commit(change({ newRuns, pastRuns }))).toBe(true);
+
+  const page = { limit: 5 };
+  const newest = { limit: 5, newest: true };
+  for (const search of [
+    () => store.findRuns({ tags: { a: "b" } }, page),
+    () => store.findRuns({ tags: { a: "b" } }, newest),
+    () => store.findRuns({ build: "usual" }, page),
+    () => store.findRuns({ build: "rare" }, page),
+    () => store.findRuns({ build: "rare" }, newest),
+    () => store.findRuns({ statuses: ["failed"], since: 1500 }, page),
+    () => store.findRuns({ statuses: ["failed"] }, newest),
+    () => store.findRuns({}, newest),
+    () => store.pastRuns("c7", page),
+  ]) {
+    const plans = (await profile(search)).filter(({ planSummary }) => planSummary);
+    expect(plans).not.toEqual([]);
+    for (const { planSummary, keysExamined, docsExamined } of plans) {
+      expect(keysExamined + docsExamined, `${search}: ${planSummary}`).toBeLessThan(40);
+    }
+  }
+  const entries = (hint: string) => runs.countDocuments({}, { hint });
+  expect(await Promise.all(["tagged", "built", "unsuccessful"].map(entries))).toEqual([10, 3000, 510]);
+});

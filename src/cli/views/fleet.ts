@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/duration.js";
-import { quote } from "../../core/names.js";
+import { quote, shellWord } from "../../core/names.js";
 import { type BuildsView, type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
 import type { WorkerView } from "../../ops/views.js";
 import { ago, count, sections, table } from "./layout.js";
@@ -20,13 +20,17 @@ export function gapLines(route: RouteView): string[] {
   return [headline, `  Cause:  ${route.message}`, `  Remedy: ${route.remedy}`];
 }
 
-function troubleLines({ taskQueue, compatibility, deadTasks, divergedTasks }: RouteView): string[] {
+function troubleLines(route: RouteView): string[] {
+  const { taskQueue, compatibility } = route;
   const where = `of family ${quote(compatibility)} on queue ${quote(taskQueue)}`;
+  const flags = `--queue ${shellWord(taskQueue)} --family ${shellWord(compatibility)}`;
+  const line = (label: string, amount: number, noun: string, command: string): string[] =>
+    amount > 0 ? [`${label}: ${count(amount, noun)} ${where}. See: kinroute ${command}`] : [];
   return [
-    ...(deadTasks > 0 ? [`DEAD: ${count(deadTasks, "task")} ${where}. See: kinroute tasks --state dead`] : []),
-    ...(divergedTasks > 0
-      ? [`DIVERGED: ${count(divergedTasks, "run")} ${where}. See: kinroute tasks --kind workflow`]
-      : []),
+    ...line("FAILED in the last hour", route.recentFailedRuns, "run", `failures ${flags} --since 1h`),
+    ...line("DEAD", route.deadTasks, "task", "tasks --state dead"),
+    ...line("DIVERGED", route.divergedTasks, "run", "tasks --kind workflow"),
+    ...line("HELD by a workflow bug", route.workflowBugTasks, "run", "tasks --kind workflow"),
   ];
 }
 

@@ -6,7 +6,7 @@ import { buildChangeLines, checkLines, moveLines, retireLines, tallyLine } from 
 import { buildsLines, fleetLines, workersLines } from "./fleet.js";
 import { sections } from "./layout.js";
 import { retentionLines } from "./retention.js";
-import { auditLines, historyLines, runLines, runsLines, tasksLines } from "./runs.js";
+import { auditLines, failuresLines, historyLines, runLines, runsLines, runsOfIdLines, tasksLines } from "./runs.js";
 
 type View<C> =
   C extends Command<infer S, infer _Args, infer Answer, infer _Progress>
@@ -29,7 +29,8 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
   retention: [retentionLines, retentionLines],
 
   status: fleetLines,
-  runs: runsLines,
+  runs: [runsOfIdLines, runsLines],
+  failures: failuresLines,
   tasks: tasksLines,
   workers: workersLines,
   builds: buildsLines,

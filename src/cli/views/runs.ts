@@ -1,6 +1,8 @@
 import { formatDuration } from "../../core/duration.js";
 import type { Failure } from "../../core/errors.js";
+import { tagPairs } from "../../core/tags.js";
 import type { AuditView } from "../../ops/audit.js";
+import type { FailuresView } from "../../ops/failures.js";
 import type { HistoryView } from "../../ops/history.js";
 import { diagnosisLines, type EventView, type RunView, type TaskView } from "../../ops/views.js";
 import { ago, clip, fields, sections, table, time } from "./layout.js";
@@ -16,6 +18,7 @@ export function runLines(run: RunView): string[] {
       Status: run.status === "running" ? `running (${diagnosis.code})` : run.status,
       Started: `${time(run.startedAt)} (${ago(run.startedAt)})`,
       Closed: closedAt && `${time(closedAt)} (${ago(closedAt)})`,
+      Tags: tagPairs(run.tags).join(", ") || null,
       Parent: run.parentWorkflowId,
       Follows: run.previousRunId && `run ${run.previousRunId} (${run.origin})`,
       "Unread signals": run.unreadSignals || null,
@@ -32,9 +35,35 @@ export function runsLines({ runs }: { runs: RunView[] }): string[] {
     QUEUE: (run) => run.taskQueue,
     FAMILY: (run) => run.compatibility,
     STARTED: (run) => ago(run.startedAt),
+    CLOSED: (run) => ago(run.closedAt),
     STATUS: (run) => run.status,
     DIAGNOSIS: ({ status, compatibilityStatus, diagnosis: { code } }) =>
       status !== "running" ? null : compatibilityStatus === "compatible" ? code : `BLOCKED: ${code}`,
+  });
+}
+
+export function runsOfIdLines({ runs }: { runs: RunView[] }): string[] {
+  return table(runs, {
+    RUN: (run) => run.runId,
+    ORIGIN: (run) => run.origin,
+    FAMILY: (run) => run.compatibility,
+    STARTED: (run) => ago(run.startedAt),
+    CLOSED: (run) => ago(run.closedAt),
+    STATUS: (run) => run.status,
+    ERROR: ({ error }) => error && clip(error.message),
+  });
+}
+
+export function failuresLines({ groups }: FailuresView): string[] {
+  return table(groups, {
+    RUNS: (group) => group.count,
+    TYPE: (group) => group.type,
+    ACTIVITY: (group) => group.activity,
+    BUILDS: (group) => group.buildIds.join(",") || null,
+    FIRST: (group) => time(group.firstAt),
+    LAST: (group) => time(group.lastAt),
+    EXAMPLE: (group) => group.examples[0],
+    ERROR: (group) => clip(group.error),
   });
 }
 

@@ -22,6 +22,7 @@ export function stateOf(route: Route): { tone: Tone; label: string } {
   if (route.cause) return open > 0 ? { tone: "warn", label: "No worker" } : { tone: "idle", label: "Unused" };
   if (route.dead_tasks > 0) return { tone: "warn", label: `${number(route.dead_tasks)} dead` };
   if (route.diverged_tasks > 0) return { tone: "warn", label: `${number(route.diverged_tasks)} diverged` };
+  if (route.workflow_bug_tasks > 0) return { tone: "warn", label: `${number(route.workflow_bug_tasks)} held by a bug` };
   return { tone: "good", label: "Covered" };
 }
 

@@ -1,5 +1,5 @@
 // The table of commands. A key is the name on the command line, in `app.ops` and in the audit trail.
-import { audit, builds, explain, history, runs, status, workers } from "./looking.js";
+import { audit, builds, explain, failures, history, runs, status, workers } from "./looking.js";
 import { retention } from "./retention.js";
 import { check, drain, move, promote, resume, retire, retirement } from "./rollouts.js";
 import { cancel, retry, signal, terminate } from "./runs.js";
@@ -7,7 +7,7 @@ import { start } from "./start.js";
 import { fail, requeue, tasks } from "./tasks.js";
 
 const RUNS = { start, signal, cancel, terminate, retry, requeue, fail, retention };
-const LOOKING = { status, runs, tasks, workers, builds, explain, history, retirement, audit };
+const LOOKING = { status, runs, failures, tasks, workers, builds, explain, history, retirement, audit };
 const ROLLOUTS = { drain, resume, promote, check, move, retire };
 
 /** As `--help` groups them. */

@@ -1,16 +1,21 @@
 // The commands that only look.
 import { z } from "zod";
 import { WORKER_STATUSES } from "../../core/admission.js";
-import { RUN_STATUSES } from "../../core/model.js";
+import type { Run } from "../../core/model.js";
+import { UNSUCCESSFUL } from "../../core/selection.js";
+import { placeOf, readPlace } from "../../store/order.js";
+import type { Page } from "../../store/store.js";
 import { AuditView, auditView } from "../audit.js";
 import { command } from "../command.js";
+import { FailuresView, groupFailures } from "../failures.js";
 import { name, only, optional, page, workflowId } from "../fields.js";
+import { findRuns } from "../find.js";
 import { BuildsView, buildsView, FleetView, fleetView, workerViews } from "../fleet.js";
-import { HistoryView, readHistory } from "../history.js";
+import { HistoryView, pickRun, readHistory, readRuns } from "../history.js";
 import { noteIfEmpty } from "../mistyped.js";
-import { readPage } from "../paging.js";
+import { foreignCursor, readPage } from "../paging.js";
 import { nextCursor, note, view } from "../schema.js";
-import { runFilters, select } from "../selection.js";
+import { listed, select } from "../selection.js";
 import { RunView, WorkerView } from "../views.js";
 
 export const status = command({
@@ -23,24 +28,52 @@ export const status = command({
   run: async (_, { inspector }) => fleetView(await inspector.snapshot()),
 });
 
-export const runs = command({
-  summary: "List runs, one for each workflow id",
-  endpoint: ["GET /api/workflows", "listRuns"],
-  input: { ...runFilters, family: only.family, status: optional(z.enum(RUN_STATUSES), "only this status"), ...page },
-  output: view("Runs", { runs: z.array(RunView), nextCursor, note }),
-  async run(input, { router, inspector }) {
-    const filter = select({ ...input, from: input.family }, input.status && [input.status]);
-    const [found, nextCursor] = await readPage(
-      input,
-      (page) => router.context.store.findRuns(filter, page),
-      (run) => run.workflowId,
-    );
-    return {
-      runs: await inspector.describeAll(found),
-      nextCursor,
-      note: await noteIfEmpty(router, found, "run", filter),
-    };
-  },
+const RunsView = view("Runs", { runs: z.array(RunView), nextCursor, note });
+const runId = optional(name, "an earlier run of this id");
+
+export const runs = [
+  command({
+    summary: "List the runs of one id: the current one, then the earlier ones",
+    endpoint: ["GET /api/workflows/{id}/runs", "listRunsOfId"],
+    args: ["workflowId"],
+    input: { workflowId, ...page },
+    output: RunsView,
+    refusals: ["run_not_found"],
+    async run(input, { router, inspector }) {
+      const [found, nextCursor] = await readRuns(router, await inspector.currentRun(input.workflowId), input);
+      return { runs: await inspector.describeAll(found), nextCursor };
+    },
+  }),
+  command({
+    summary: "List the selected runs, one for each workflow id",
+    endpoint: ["GET /api/workflows", "listRuns"],
+    search: ["POST /api/workflows/search", "searchRuns"],
+    input: { ...listed, newest: optional(z.boolean(), "the latest to close or start first, not by id"), ...page },
+    output: RunsView,
+    async run({ newest = false, ...input }, call) {
+      const selector = select(call, { ...input, from: input.family });
+      const read = (page: Page): Promise<Run[]> => {
+        if (page.after !== undefined && (readPlace(page.after) !== undefined) !== newest) throw foreignCursor();
+        return findRuns(call, selector, { ...page, newest });
+      };
+      const [found, nextCursor] = await readPage(input, read, (run) => placeOf(run, newest));
+      return {
+        runs: await call.inspector.describeAll(found),
+        nextCursor,
+        note: await noteIfEmpty(call.router, found, "run", selector),
+      };
+    },
+  }),
+] as const;
+
+export const failures = command({
+  summary: "Group the selected failed runs by type, activity and error",
+  endpoint: ["GET /api/failures", "listFailures"],
+  search: ["POST /api/failures/search", "searchFailures"],
+  input: { ...listed, status: optional(z.enum(UNSUCCESSFUL), "instead of failed runs") },
+  output: FailuresView,
+  progress: "runs looked at",
+  run: (input, call) => groupFailures(call, select(call, { ...input, from: input.family }, ["failed"])),
 });
 
 export const workers = command({
@@ -81,17 +114,18 @@ export const explain = command({
   summary: "Say what a run waits for, and what would help",
   endpoint: ["GET /api/workflows/{id}", "explainRun"],
   args: ["workflowId"],
-  input: { workflowId },
+  input: { workflowId, runId },
   output: RunView,
   refusals: ["run_not_found"],
-  run: async ({ workflowId }, { inspector }) => inspector.explainRun(await inspector.currentRun(workflowId)),
+  run: async ({ workflowId, runId }, { router, inspector }) =>
+    inspector.explainRun(await pickRun(router, await inspector.currentRun(workflowId), runId)),
 });
 
 export const history = command({
   summary: "Show a run's events, and the build behind each: all of them, unless a page is asked for",
   endpoint: ["GET /api/workflows/{id}/history", "readHistory"],
   args: ["workflowId"],
-  input: { workflowId, runId: optional(name, "an earlier run of this id"), ...page },
+  input: { workflowId, runId, ...page },
   output: HistoryView,
   refusals: ["run_not_found"],
   run: async (input, { router, inspector }) => readHistory(router, await inspector.currentRun(input.workflowId), input),

@@ -8,7 +8,7 @@ import { dryRun, family, id, name, optional, waiting } from "../fields.js";
 import { CheckResult, checkRuns, MoveResult, moveRuns } from "../replay.js";
 import { Retired, Retirement, readRetirement, retireFamily } from "../retire.js";
 import { BuildChange, changeBuild, requireComplete, waitForLeases } from "../rollout.js";
-import { runFilters, SELECTED, select, selection } from "../selection.js";
+import { requireFilter, runFilters, SELECTED, select, selection } from "../selection.js";
 
 const buildId = name.nullable().transform((build) => build ?? UNVERSIONED);
 const build = { queue: name, buildId: buildId.describe("a build id; over HTTP, null means unversioned"), dryRun };
@@ -70,13 +70,20 @@ export const promote = command({
 });
 
 export const check = command({
-  summary: "Replay a family's open runs on this code, and write nothing; exits 1 if any diverges",
+  summary: "Replay the selected open runs on this code, and write nothing; exits 1 if any diverges",
   args: ["definitions"],
-  input: { definitions, family: family.describe("whose runs to replay"), ...runFilters, dryRun },
+  input: {
+    definitions,
+    family: optional(family, "whose runs to replay"),
+    ...runFilters,
+    status: selection.status,
+    dryRun,
+  },
   output: CheckResult,
   progress: "runs replayed",
+  check: (input) => requireFilter({ ...input, from: input.family }),
   no: ({ diverged }) => diverged > 0,
-  run: (input, call) => checkRuns(call, input.definitions, select({ ...input, from: input.family }, ["running"])),
+  run: (input, call) => checkRuns(call, input.definitions, select(call, { ...input, from: input.family }, ["running"])),
 });
 
 export const move = command({
@@ -92,11 +99,12 @@ export const move = command({
   output: MoveResult,
   audit: ["id", ...SELECTED, "to"],
   progress: "runs replayed",
-  check({ from, to }) {
-    if (to === from) throw invalid(`The runs are in family ${quote(to)} already.`);
+  check(input) {
+    if (input.id === undefined) requireFilter(input);
+    if (input.to === input.from) throw invalid(`The runs are in family ${quote(input.to)} already.`);
   },
   no: ({ skipped }) => skipped.length > 0,
-  run: (input, call) => moveRuns(call, input.definitions, select(input, ["running"]), input),
+  run: (input, call) => moveRuns(call, input.definitions, select(call, input, ["running"]), input),
 });
 
 export const retirement = command({

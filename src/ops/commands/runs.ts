@@ -3,13 +3,14 @@ import { z } from "zod";
 import type { Run } from "../../core/model.js";
 import { quote } from "../../core/names.js";
 import { encodePayload } from "../../core/payload.js";
+import { UNSUCCESSFUL } from "../../core/selection.js";
 import { briefly } from "../../runtime/persist.js";
 import { BulkResult, changeRuns } from "../bulk.js";
 import { type Call, command } from "../command.js";
 import { dryRun, family, id, name, optional, payload, workflowId } from "../fields.js";
 import { listNames } from "../mistyped.js";
 import { count, view } from "../schema.js";
-import { SELECTED, select, selection } from "../selection.js";
+import { requireFilter, SELECTED, select, selection } from "../selection.js";
 import { RunView } from "../views.js";
 
 export const signal = command({
@@ -42,7 +43,7 @@ export const signal = command({
 });
 
 const onOne = { args: ["workflowId"], input: { workflowId }, output: RunView, audit: ["workflowId"] } as const;
-const onMany = { input: { ...selection, dryRun }, audit: SELECTED, progress: "runs looked at" };
+const onMany = { input: { ...selection, dryRun }, audit: SELECTED, check: requireFilter, progress: "runs looked at" };
 
 function describeChange(call: Call, { run, changed }: { run: Run; changed: boolean }): Promise<RunView> {
   call.count = Number(changed);
@@ -64,7 +65,7 @@ export const cancel = [
     output: view("Cancelled", { cancelled: count, ...BulkResult.shape }),
     refusals: ["unknown_queue", "unknown_family"],
     async run(input, call) {
-      const summary = await changeRuns(call, "cancel", select(input, ["running"]));
+      const summary = await changeRuns(call, "cancel", select(call, input, ["running"]));
       return { cancelled: call.count, ...summary };
     },
   }),
@@ -85,7 +86,7 @@ export const terminate = [
     output: view("Terminated", { terminated: count, ...BulkResult.shape }),
     refusals: ["unknown_queue", "unknown_family"],
     async run(input, call) {
-      const summary = await changeRuns(call, "terminate", select(input, ["running"]));
+      const summary = await changeRuns(call, "terminate", select(call, input, ["running"]));
       return { terminated: call.count, ...summary };
     },
   }),
@@ -110,14 +111,14 @@ export const retry = [
     input: {
       ...onMany.input,
       family: inFamily,
-      status: optional(z.enum(["failed", "cancelled", "terminated"]), "instead of failed and terminated runs, only"),
+      status: optional(z.enum(UNSUCCESSFUL), "instead of failed and terminated runs, only"),
     },
     output: view("Retried", { retried: count, ...BulkResult.shape }),
     refusals: ["unknown_queue", "unknown_family"],
-    audit: [...SELECTED, "family", "status"],
+    audit: [...SELECTED, "family"],
     async run(input, call) {
       // Somebody wanted a cancelled run stopped, so it is started again only where it is asked for by name.
-      const filter = select(input, input.status ? [input.status] : ["failed", "terminated"]);
+      const filter = select(call, input, ["failed", "terminated"]);
       const summary = await changeRuns(call, "retry", filter, input.family);
       return { retried: call.count, ...summary };
     },

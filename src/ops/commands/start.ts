@@ -7,7 +7,7 @@ import { sleep } from "../../runtime/host.js";
 import { briefly } from "../../runtime/persist.js";
 import { awaitArrival } from "../arrival.js";
 import { type Call, command } from "../command.js";
-import { family, id, name, optional, payload, waiting } from "../fields.js";
+import { family, id, name, optional, payload, tags, waiting } from "../fields.js";
 import { listNames } from "../mistyped.js";
 import { startRequest } from "../start-request.js";
 import { diagnosisLines, RunView } from "../views.js";
@@ -26,18 +26,19 @@ export const start = command({
     reuse: optional(z.boolean(), "start anew if the run of that id is closed"),
     family: optional(family, "pin it to this family, whatever the queue says"),
     current: optional(family, "the starter's own family, which counts where no operator manages the queue"),
+    tags: optional(tags, "strings to find the run by"),
     activity: optional(z.boolean(), "the type is an activity, where no worker of the queue says so"),
     ...waiting("it closes; exits 1 unless it completed"),
   },
   output: RunView,
   progress: "seconds waited",
   no: ({ status }, { wait }) => wait === true && status !== "completed",
-  async run({ type, queue, input, id, reuse, family, current, activity, wait }, call) {
+  async run({ type, queue, input, id, reuse, family, current, tags, activity, wait }, call) {
     const { router, inspector, tell } = call;
     const { host } = router.context;
     if (!family && !current) await awaitArrival(call, queue);
     const kind = activity ? "activity" : await kindOf(call, queue, type);
-    const request = startRequest(type, input, { kind, queue, id, reuse, family }, current);
+    const request = startRequest(type, input, { kind, queue, id, reuse, family, tags }, current);
     const runId = host.id();
     const { run, created } = await briefly(host, () => router.runs.start(request, runId));
     if (!created) tell?.(`A run with the id ${quote(run.workflowId)} exists, so none was started.`);

@@ -17,8 +17,11 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import type { Retention } from "../../core/retention.js";
+import { matches, type RunFilter } from "../../core/selection.js";
+import { paged, placeInTime, placeOf } from "../order.js";
 import { AUDIT_MS, RECEIPT_MS } from "../retention.js";
-import type { Counts, Heartbeat, Page, RunFilter, Store, TaskFilter } from "../store.js";
+import type { Counts, Heartbeat, Page, RouteCount, RunPage, Store, TaskFilter } from "../store.js";
+import { RECENT_MS } from "../store.js";
 
 /** The store without MongoDB. It uses no timer and no I/O, so a seeded simulation repeats exactly. */
 export class MemoryStore implements Store {
@@ -104,9 +107,14 @@ export class MemoryStore implements Store {
     return last && copy(last);
   }
 
-  async findRuns({ statuses, ...fields }: RunFilter, page: Page): Promise<Run[]> {
-    const runs = where(this.#runs, fields).filter((run) => statuses?.includes(run.status) ?? true);
-    return withoutInput(paged(runs, (run) => run.workflowId, page));
+  async pastRuns(workflowId: string, page: Page): Promise<Run[]> {
+    const runs = where(this.#pastRuns, { workflowId });
+    return withoutInput(paged(runs, (run) => placeInTime(run, run.runId), page, true));
+  }
+
+  async findRuns(filter: RunFilter, page: RunPage): Promise<Run[]> {
+    const runs = where(this.#runs).filter((run) => matches(filter, run));
+    return withoutInput(paged(runs, (run) => placeOf(run, page.newest), page, page.newest));
   }
 
   async openRuns(family: string, examples: number): Promise<{ count: number; examples: string[] }> {
@@ -156,7 +164,7 @@ export class MemoryStore implements Store {
   async counts(): Promise<Counts> {
     const open = where(this.#runs, { status: "running" });
     const tasks = where(this.#tasks).filter(isWork);
-    const diverged = tasks.filter((task) => task.problem?.code === "replay_diverged");
+    const recent = { statuses: ["failed"], since: this.now() - RECENT_MS } as const;
     return {
       openRuns: groups(open, formatKey).map((runs) => ({ ...laneOf(runs[0]), count: runs.length })),
       tasks: groups(tasks, (task) => `${task.state}\n${formatKey(task)}`).map((group) => ({
@@ -165,7 +173,9 @@ export class MemoryStore implements Store {
         count: group.length,
         oldestAt: group.reduce((least, task) => Math.min(least, task.at), Infinity),
       })),
-      diverged: groups(diverged, routeKey).map((group) => ({ ...routeOf(group[0]), count: group.length })),
+      diverged: countByRoute(tasks.filter((task) => task.problem?.code === "replay_diverged")),
+      bugs: countByRoute(tasks.filter((task) => task.problem?.code === "workflow_bug")),
+      failed: countByRoute(where(this.#runs).filter((run) => matches(recent, run))),
     };
   }
 
@@ -225,7 +235,7 @@ export class MemoryStore implements Store {
 
   async audit(filter: { action?: string }, page: Page): Promise<AuditEntry[]> {
     const kept = where(this.#audit).filter(({ entry, expiresAt }) => expiresAt > this.now() && has(entry, filter));
-    return copy(paged(kept, ({ entry }) => entry.id, page, -1).map(({ entry }) => entry));
+    return copy(paged(kept, ({ entry }) => entry.id, page, true).map(({ entry }) => entry));
   }
 
   async retention(): Promise<Retention | undefined> {
@@ -289,15 +299,6 @@ function where<T>(records: Map<string, T>, fields: Partial<NoInfer<T>> = {}): T[
   return [...records.values()].filter((record) => has(record, fields));
 }
 
-/** MongoDB orders strings by their UTF-8 bytes, which `<` does not. */
-function paged<T>(records: T[], idOf: (record: T) => string, { after, limit }: Page, direction = 1): T[] {
-  const compare = (a: string, b: string): number => direction * Buffer.compare(Buffer.from(a), Buffer.from(b));
-  return records
-    .filter((record) => after === undefined || compare(idOf(record), after) > 0)
-    .sort((a, b) => compare(idOf(a), idOf(b)))
-    .slice(0, limit);
-}
-
 function groups<T>(records: T[], keyOf: (record: T) => string): [T, ...T[]][] {
   const byKey = new Map<string, [T, ...T[]]>();
   for (const record of records) {
@@ -306,6 +307,10 @@ function groups<T>(records: T[], keyOf: (record: T) => string): [T, ...T[]][] {
     else byKey.set(keyOf(record), [record]);
   }
   return [...byKey.values()];
+}
+
+function countByRoute(records: Route[]): RouteCount[] {
+  return groups(records, routeKey).map((group) => ({ ...routeOf(group[0]), count: group.length }));
 }
 
 function distinct<T>(records: T[], keyOf: (record: T) => string): boolean {

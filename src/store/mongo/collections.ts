@@ -4,7 +4,7 @@ import { FORMAT } from "../../core/format.js";
 import { encodeName, quote } from "../../core/names.js";
 import { QUICK } from "./connection.js";
 import type { Documents } from "./documents.js";
-import { applyMigration, MIGRATIONS } from "./migrations.js";
+import { applyMigration, MIGRATIONS, migrate } from "./migrations.js";
 
 export type Collections = { [Name in keyof Documents]: Collection<Documents[Name]> };
 
@@ -27,9 +27,10 @@ export async function openCollections(db: Db, namespace: string): Promise<Collec
   return collections;
 }
 
-/** The format is written last, and stands for the first migration. */
+/** The format is written last, and stands for the first migration. The later ones are quickest while nothing is stored. */
 async function create(collections: Collections): Promise<Documents["meta"] | null> {
   await applyMigration(collections, MIGRATIONS[0] ?? {});
+  await migrate(collections);
   return collections.meta.findOneAndUpdate(
     { _id: "format" },
     { $setOnInsert: { version: NAMESPACE_FORMAT } },

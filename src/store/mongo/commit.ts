@@ -5,7 +5,7 @@ import { laneKey, type Task, type TaskProgress } from "../../core/model.js";
 import { RECEIPT_MS } from "../retention.js";
 import type { Collections } from "./collections.js";
 import { type Connection, type Limit, LONG, QUICK } from "./connection.js";
-import { fromRun, fromState, fromTask, segmentId, toDocument } from "./documents.js";
+import { fromPastRun, fromRun, fromState, fromTask, segmentId } from "./documents.js";
 import { isConflict, isUnconfirmed, unavailable } from "./errors.js";
 
 type Write = AnyClientBulkWriteModel<Document>;
@@ -112,7 +112,7 @@ function toWrites(collections: Collections, change: Commit, now: number): Write[
     add("runs", { name: "replaceOne", filter: { _id: run.workflowId, runId: replaces }, replacement: fromRun(run) });
   }
   for (const run of change.pastRuns) {
-    const replacement = toDocument(run, "runId");
+    const replacement = fromPastRun(run);
     add("past_runs", { name: "replaceOne", filter: { _id: run.runId }, replacement, upsert: true });
   }
 

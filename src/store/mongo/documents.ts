@@ -12,12 +12,13 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import type { Retention } from "../../core/retention.js";
+import { tagPairs, tagsOfPairs } from "../../core/tags.js";
 
 export type Keyed<T, K extends keyof T> = Omit<T, K> & { _id: string };
 
 export interface Documents {
-  runs: Omit<Keyed<Run, "workflowId">, "start"> & { start: string };
-  past_runs: Keyed<Run, "runId">;
+  runs: Omit<Keyed<Run, "workflowId">, "start" | "tags"> & { start: string; tags?: string[] };
+  past_runs: Omit<Keyed<Run, "runId">, "tags"> & { tags?: string[]; startTags?: string[] };
   /** The segments of histories. `events` is JSON text. */
   steps: { _id: string; events: string };
   tasks: Omit<Keyed<Task, "id">, keyof Lane | "state" | "policy" | "message" | "start"> & {
@@ -39,12 +40,26 @@ export function toDocument<T extends Record<K, string>, K extends keyof T>(recor
 }
 
 // Runs and tasks pass here several times each. Their parts that no query reads are JSON text, which costs the driver far less.
-export function fromRun({ workflowId, start, ...fields }: Run): Documents["runs"] {
-  return { _id: workflowId, start: JSON.stringify(start), ...fields };
+// Tags are stored as `key=value`, which one index serves, and in which a user's key is never a field's name.
+export function fromRun({ workflowId, start, tags, ...fields }: Run): Documents["runs"] {
+  return { _id: workflowId, start: JSON.stringify(start), tags: tags && tagPairs(tags), ...fields };
 }
 
-export function toRun({ _id, start, ...fields }: Documents["runs"]): Run {
-  return { workflowId: _id, start: JSON.parse(start), ...fields };
+export function toRun({ _id, start, tags, ...fields }: Documents["runs"]): Run {
+  const run: Run = { workflowId: _id, start: JSON.parse(start), ...fields };
+  if (tags) run.tags = tagsOfPairs(tags);
+  return run;
+}
+
+export function fromPastRun({ runId, tags, start: { tags: first, ...start }, ...fields }: Run): Documents["past_runs"] {
+  return { _id: runId, start, tags: tags && tagPairs(tags), startTags: first && tagPairs(first), ...fields };
+}
+
+export function toPastRun({ _id, tags, startTags, ...fields }: Documents["past_runs"]): Run {
+  const run: Run = { runId: _id, ...fields };
+  if (tags) run.tags = tagsOfPairs(tags);
+  if (startTags) run.start.tags = tagsOfPairs(startTags);
+  return run;
 }
 
 export function toWorker({ _id, grants: _, ...fields }: Documents["workers"]): WorkerRecord {

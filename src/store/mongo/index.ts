@@ -18,13 +18,25 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import type { Retention } from "../../core/retention.js";
+import type { RunFilter } from "../../core/selection.js";
 import { AUDIT_MS } from "../retention.js";
-import type { Counts, Heartbeat, Page, RunFilter, Store, TaskFilter } from "../store.js";
+import type { Counts, Heartbeat, Page, RunPage, Store, TaskFilter } from "../store.js";
 import { type Collections, openCollections } from "./collections.js";
 import { commit } from "./commit.js";
 import { Connection, type Limit, LONG, QUICK } from "./connection.js";
-import { type Documents, fromState, idFilters, toDocument, toRun, toTask, toWorker, under } from "./documents.js";
+import {
+  type Documents,
+  fromState,
+  idFilters,
+  toDocument,
+  toPastRun,
+  toRun,
+  toTask,
+  toWorker,
+  under,
+} from "./documents.js";
 import { codeOf, DUPLICATE_KEY } from "./errors.js";
+import { findPastRuns, findRuns } from "./find.js";
 import { purge, readEvents } from "./history.js";
 import { migrate } from "./migrations.js";
 import { counts, lanes, leases, openRuns } from "./summaries.js";
@@ -98,12 +110,15 @@ class MongoStore implements Store {
 
   async #findPast(filter: Filter<Documents["past_runs"]>): Promise<Run | undefined> {
     const found = await this.#find(this.#db.past_runs, filter, { limit: 1 });
-    return found.map(({ _id, ...fields }) => ({ runId: _id, ...fields }))[0];
+    return found.map(toPastRun)[0];
   }
 
-  async findRuns({ queue, family, type, statuses }: RunFilter, { after, limit }: Page): Promise<Run[]> {
-    const filter = { _id: { $gt: after ?? "" }, queue, family, type, status: statuses && { $in: statuses } };
-    return (await this.#find(this.#db.runs, filter, { ...LIST, limit })).map(toRun);
+  pastRuns(workflowId: string, page: Page): Promise<Run[]> {
+    return this.#call((db) => findPastRuns(db, workflowId, page), LONG);
+  }
+
+  findRuns(filter: RunFilter, page: RunPage): Promise<Run[]> {
+    return this.#call((db) => findRuns(db, filter, page), LONG);
   }
 
   openRuns(family: string, examples: number): Promise<{ count: number; examples: string[] }> {
@@ -159,7 +174,7 @@ class MongoStore implements Store {
   }
 
   counts(): Promise<Counts> {
-    return this.#call(counts, LONG);
+    return this.#call((db) => counts(db, this.now()), LONG);
   }
 
   leases(queue: string): Promise<Map<string, number>> {

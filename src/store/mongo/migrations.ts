@@ -1,6 +1,7 @@
 // The collections and indexes of a namespace. A migration only adds, so older releases work on beside it. Each can be
 // repeated, by several processes at once, and its number is stored last, so that it vouches for the rest.
 import type { IndexDescription } from "mongodb";
+import { UNSUCCESSFUL } from "../../core/selection.js";
 import type { Collections } from "./collections.js";
 import { QUICK } from "./connection.js";
 
@@ -50,6 +51,26 @@ export const MIGRATIONS: Migration[] = [
     ],
   },
   { past_runs: [{ name: "chain", key: { "start.chainId": 1, nextRunId: 1 } }] },
+  {
+    runs: [
+      { name: "tagged", key: { tags: 1, _id: 1 }, partialFilterExpression: { tags: { $exists: true } } },
+      // A closed run that names no builds is in it too, so that a search finds those whose history it must read.
+      { name: "built", key: { builds: 1, _id: 1 }, partialFilterExpression: { closedAt: { $exists: true } } },
+      {
+        name: "unsuccessful",
+        key: { status: 1, closedAt: 1, _id: 1, queue: 1, family: 1 },
+        partialFilterExpression: { status: { $in: UNSUCCESSFUL } },
+      },
+    ],
+    past_runs: [{ name: "earlier", key: { workflowId: 1, closedAt: 1, _id: 1 } }],
+    tasks: [
+      {
+        name: "bugs",
+        key: { "problem.code": 1, lane: 1 },
+        partialFilterExpression: { "problem.code": "workflow_bug" },
+      },
+    ],
+  },
 ];
 
 /** There is no time limit: MongoDB would give up a large index at the limit, and every try would begin again. */

@@ -1,6 +1,15 @@
 // The reads that group many documents. All but `leases` read an index alone.
-import { KINDS, type Lane, laneKey, type Route, routeKey, type TaskKind, type TaskState } from "../../core/model.js";
-import type { Counts } from "../store.js";
+import {
+  KINDS,
+  type Lane,
+  laneKey,
+  type Problem,
+  type Route,
+  routeKey,
+  type TaskKind,
+  type TaskState,
+} from "../../core/model.js";
+import { type Counts, RECENT_MS, type RouteCount } from "../store.js";
 import type { Collections } from "./collections.js";
 import { LONG, QUICK } from "./connection.js";
 import { inAnyFormat, toLane, toState, under } from "./documents.js";
@@ -48,13 +57,15 @@ export async function openRuns(
   return { count: open?.count ?? 0, examples: open?.ids.slice(0, examples) ?? [] };
 }
 
-export async function counts(collections: Collections): Promise<Counts> {
-  const [openRuns, tasks, diverged] = await Promise.all([
+export async function counts(collections: Collections, now: number): Promise<Counts> {
+  const [openRuns, tasks, diverged, bugs, failed] = await Promise.all([
     countRuns(collections),
     countTasks(collections),
-    countDiverged(collections),
+    countHeld(collections, "replay_diverged", "diverged"),
+    countHeld(collections, "workflow_bug"),
+    countFailed(collections, now - RECENT_MS),
   ]);
-  return { openRuns, tasks, diverged };
+  return { openRuns, tasks, diverged, bugs, failed };
 }
 
 /** The index of all open runs lacks their format, so those above format 1 are counted again, and taken out of the rest. */
@@ -91,19 +102,25 @@ async function countTasks({ tasks }: Collections): Promise<Counts["tasks"]> {
   return rows.flat().map(({ _id, ...sums }) => ({ ...(toLane(_id.lane) as Lane), ...toState(_id.state), ...sums }));
 }
 
-async function countDiverged({ tasks }: Collections): Promise<Counts["diverged"]> {
-  const pipeline = [
-    { $match: { "problem.code": "replay_diverged" } },
-    { $group: { _id: "$lane", count: { $sum: 1 } } },
-  ];
-  const rows = await tasks.aggregate<{ _id: string; count: number }>(pipeline, { ...SCAN, hint: "diverged" }).toArray();
-  const routes = new Map<string, Route & { count: number }>();
+async function countHeld({ tasks }: Collections, code: Problem["code"], hint?: string): Promise<RouteCount[]> {
+  const pipeline = [{ $match: { "problem.code": code } }, { $group: { _id: "$lane", count: { $sum: 1 } } }];
+  const rows = await tasks.aggregate<{ _id: string; count: number }>(pipeline, { ...SCAN, hint }).toArray();
+  const routes = new Map<string, RouteCount>();
   for (const { _id, count } of rows) {
     const { queue, family } = toLane(_id);
     const key = routeKey({ queue, family });
     routes.set(key, { queue, family, count: count + (routes.get(key)?.count ?? 0) });
   }
   return [...routes.values()];
+}
+
+async function countFailed({ runs }: Collections, since: number): Promise<RouteCount[]> {
+  const pipeline = [
+    { $match: { status: "failed", closedAt: { $gte: since } } },
+    { $group: { _id: { queue: "$queue", family: "$family" }, count: { $sum: 1 } } },
+  ];
+  const rows = await runs.aggregate<{ _id: Route; count: number }>(pipeline, SCAN).toArray();
+  return rows.map(({ _id, count }) => ({ ..._id, count }));
 }
 
 export async function leases({ tasks }: Collections, queue: string): Promise<Map<string, number>> {
