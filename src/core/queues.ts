@@ -1,6 +1,7 @@
 // A task queue's builds, and which family its new runs get. Each change returns a new record.
 import { createHash } from "node:crypto";
 import { findBuild, isDrained, workerStatus } from "./admission.js";
+import { findTrouble } from "./coverage.js";
 import { KinrouteError } from "./errors.js";
 import { BUILDS_PER_QUEUE } from "./limits.js";
 import { type Build, KINDS, type Pin, type QueueRecord, type WorkerRecord } from "./model.js";
@@ -83,7 +84,9 @@ export function resume(queue: QueueRecord, buildId: string): QueueRecord {
 }
 
 export function activeBuilds(queue: QueueRecord, workers: WorkerRecord[], now: number): Build[] {
-  const active = workers.filter((worker) => workerStatus({ worker, queue }, now) === "active");
+  const canWork = (worker: WorkerRecord): boolean =>
+    worker.kinds.some((kind) => !findTrouble(worker, { kind, family: worker.current }));
+  const active = workers.filter((worker) => workerStatus({ worker, queue }, now) === "active" && canWork(worker));
   return queue.builds.filter((build) => active.some((worker) => worker.buildId === build.buildId));
 }
 

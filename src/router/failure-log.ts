@@ -1,4 +1,5 @@
 // The log's lines about work that went wrong. Each is written once, by the process that committed it.
+// They are warnings: the level of errors is kept for faults of the process itself.
 import type { Fact } from "../core/draft.js";
 import type { Failure } from "../core/errors.js";
 import type { Run, Task } from "../core/model.js";
@@ -25,5 +26,5 @@ export function logFact(log: Logger, fact: Fact): void {
 }
 
 export function logFailedRun(log: Logger, { workflowId, runId, type, queue, family, nextRunId, error }: Run): void {
-  log.error({ workflowId, runId, type, queue, family, nextRunId, ...describe(error) }, "A run failed");
+  log.warn({ workflowId, runId, type, queue, family, nextRunId, ...describe(error) }, "A run failed");
 }

@@ -130,7 +130,8 @@ export class TaskCalls {
     let released = 0;
     for (let after: string | undefined; ; ) {
       const held = (await store.findTasks({ state: "leased", workerId }, { after, limit: 500 })) as rules.Leased[];
-      const own = held.filter((task) => canRead(this.context, task));
+      // A cancelled handler may still be running, and a release would let its clean-up begin. That lease expires.
+      const own = held.filter((task) => canRead(this.context, task) && !task.stopping);
       await Promise.all(own.map(({ id, lease }) => this.settle({ taskId: id, ...lease }, { type: "release" })));
       released += own.length;
       if (held.length < 500) return released;

@@ -2,7 +2,7 @@ import { defines, type WorkerStatus } from "../core/admission.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { isRefusal, toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
-import { type Identity, KINDS, type Kind, type Trouble } from "../core/model.js";
+import { type Identity, KINDS, type Kind } from "../core/model.js";
 import { invalid } from "../core/names.js";
 import type { Assignment, Registration } from "../router/registry.js";
 import type { Router } from "../router/router.js";
@@ -12,6 +12,7 @@ import type { Definitions } from "../workflow/definitions.js";
 import { Executor } from "./execute.js";
 import { HAND_BACK_MS, Intake } from "./intake.js";
 import { type Phase, Runner } from "./runner.js";
+import { Troubles } from "./troubles.js";
 
 export interface WorkerSpec extends Identity, Definitions {
   id: string;
@@ -21,13 +22,6 @@ export interface WorkerSpec extends Identity, Definitions {
 
 /** How long a stopping worker tries to save its last reports. */
 const LAST_REPORTS_MS = 5000;
-/** A handler that heeds its abort has ended within this many looks, half a second apart. */
-const LOOKS_UNTIL_STUCK = 3;
-const STUCK: Trouble = {
-  kind: "activity",
-  message:
-    "All its activity slots are taken by handlers that were aborted and have not ended. They must heed ctx.signal.",
-};
 
 /** A member of the fleet: it registers, follows its routes, and stops. Its runner does the tasks. */
 export class Worker {
@@ -38,18 +32,14 @@ export class Worker {
   private readonly registration: Registration;
   private readonly intakes: Record<Kind, Intake>;
   private readonly runner: Runner;
+  private readonly concurrency: number;
+  private readonly troubles: Troubles;
   private readonly heartbeat: Loop;
   private readonly handBack: Loop;
   private assignment: Assignment | undefined;
   private consuming = false;
   /** MongoDB did not answer, so it leaves the hints to workers that can claim until a heartbeat gets through. */
   private cutOff = false;
-  /** Why RabbitMQ did not answer the last probe. */
-  private brokerFailure: string | undefined;
-  private probing = false;
-  /** How many looks in a row have found every activity slot taken by an aborted handler. */
-  private stuckLooks = 0;
-  private troubles: Trouble[] = [];
   private stopped: Promise<void> | undefined;
   /** One timer for each call of `stop`. The first to fire ends the grace. */
   private readonly graces: (() => void)[] = [];
@@ -65,7 +55,7 @@ export class Worker {
       await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now());
       await worker.beat();
       // So that it is not taken for coverage from the moment that it says it is ready.
-      if (worker.troubles.length > 0) await worker.heartbeat.now();
+      if (worker.troubles.current.length > 0) await worker.heartbeat.now();
     } catch (error) {
       await worker.stop({ grace: 0 });
       throw error;
@@ -82,6 +72,7 @@ export class Worker {
     this.queue = queue;
     this.identity = { buildId, current, supported };
     this.router = router;
+    this.concurrency = concurrency;
     const executor = new Executor(context.host, buildId, spec);
     const { types } = executor;
     const kinds = KINDS.filter((kind) => types[kind].length > 0);
@@ -95,6 +86,7 @@ export class Worker {
         restore: (lane) => router.dispatcher.restore(lane),
       });
     this.intakes = { workflow: intake("workflow"), activity: intake("activity") };
+    this.troubles = new Troubles(context, id, Object.values(this.intakes));
     this.runner = new Runner(router, executor, {
       id,
       intakes: this.intakes,
@@ -119,7 +111,6 @@ export class Worker {
       () => HAND_BACK_MS / 2,
       async () => {
         for (const kind of kinds) this.intakes[kind].handBackStale();
-        this.stuckLooks = this.runner.stuck >= concurrency ? this.stuckLooks + 1 : 0;
         this.review();
       },
     );
@@ -160,13 +151,14 @@ export class Worker {
     }
     // Not awaited after the first time: a broker that is slow to answer must not make the worker stale.
     const following = this.follow();
-    if (before) void this.probe();
-    else await following;
+    if (!before) return following;
+    const route = this.assignment?.routes[0];
+    void this.troubles.probe(route && { ...route, kind: this.registration.kinds[0] as Kind });
   }
 
   private async askForAssignment(): Promise<Assignment | undefined> {
     const { registry } = this.router;
-    const { troubles } = this;
+    const troubles = this.troubles.current;
     const stopping = this.phase !== "running";
     const answer = this.assignment && (await registry.heartbeat(this.id, { troubles, ...(stopping && { stopping }) }));
     if (this.phase !== "running") return this.assignment;
@@ -188,35 +180,9 @@ export class Worker {
     this.review();
   }
 
-  /** A connection that has gone silent looks like an empty queue, until it is asked something. */
-  private async probe(): Promise<void> {
-    const route = this.assignment?.routes[0];
-    if (this.probing) return;
-    this.probing = true;
-    const { broker } = this.router.context;
-    try {
-      if (route) await broker.depth({ ...route, kind: this.registration.kinds[0] as Kind });
-      this.brokerFailure = undefined;
-    } catch (error) {
-      this.brokerFailure = toFailure(error).message;
-    }
-    this.probing = false;
-    this.review();
-  }
-
-  /** Tells the fleet, and the log, when what keeps it from working changes. */
   private review(): void {
-    const troubles = [
-      ...(this.brokerFailure === undefined ? [] : [{ message: this.brokerFailure }]),
-      ...(this.stuckLooks >= LOOKS_UNTIL_STUCK ? [STUCK] : []),
-      ...this.registration.kinds.flatMap((kind) => this.intakes[kind].troubles()),
-    ];
-    if (this.phase !== "running" || this.cutOff || JSON.stringify(troubles) === JSON.stringify(this.troubles)) return;
-    this.troubles = troubles;
-    const { log } = this.router.context.host;
-    if (troubles[0]) log.warn({ worker: this.id, error: troubles[0].message }, "The worker cannot take tasks");
-    else log.info({ worker: this.id }, "The worker can take tasks again");
-    void this.heartbeat.now();
+    if (this.phase !== "running" || this.cutOff) return;
+    if (this.troubles.review(this.runner.stuck >= this.concurrency)) void this.heartbeat.now();
   }
 
   private async shutDown(): Promise<void> {

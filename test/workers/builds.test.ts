@@ -29,6 +29,13 @@ test.concurrent("promote refuses a build without workflows or a type in use, als
   ]);
 });
 
+test.concurrent("promote refuses a build whose workers cannot work", async () => {
+  const { app, queue, byHand } = on("troubled");
+  await byHand("v1");
+  await byHand("v2", { troubles: [{ message: "No broker." }] });
+  await expect(app.ops.promote(queue, "v2")).rejects.toMatchObject(coded("no_active_worker"));
+});
+
 test.concurrent("a worker that lists no types counts as having them all", async () => {
   const { app, queue, serve, start, byHand } = on("unlisted");
   await serve("v1", [idle, where]);

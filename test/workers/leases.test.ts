@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { defineActivity } from "../../src/index.js";
-import { coded, gate, onQueue, times, until } from "../routing/support.js";
+import { defineActivity, defineWorkflow } from "../../src/index.js";
+import { aborted, coded, gate, onQueue, times, until } from "../routing/support.js";
 import { testBed } from "../support/app.js";
 
 async function setUp(options: Parameters<typeof testBed>[0]) {
@@ -65,6 +65,60 @@ test("a handler that blocks past its lease and then awaits loses it, with the ca
   await diagnosed("blocks", "dead_task");
   expect(await tasks()).toMatchObject([{ lostLeases: 5, attempt: 1 }]);
   expect(lines("A lease was lost").join()).toMatch(/"workflowId":"blocks".*The event loop was blocked/);
+});
+
+/** A saga that is cancelled while its charge, which ignores the abort, is on the wire. */
+async function cancelledCharge() {
+  const bed = await setUp({ lease: "1s" });
+  const [began, wire] = [gate(), gate()];
+  const effects: string[] = [];
+  const charge = defineActivity({
+    name: "charge",
+    async run(ctx) {
+      began.open();
+      effects.push((await aborted(ctx.signal)).name);
+      await wire.opened;
+      effects.push("charged");
+    },
+  });
+  const refund = defineActivity({ name: "refund", run: () => void effects.push("refunded") });
+  const saga = defineWorkflow({
+    name: "saga",
+    async run(ctx) {
+      try {
+        await ctx.activity(charge);
+        await ctx.sleep("1h");
+      } catch (error) {
+        await ctx.activity(refund);
+        throw error;
+      }
+    },
+  });
+  const worker = await bed.serve("f1", [saga, charge, refund]);
+  const run = await bed.start(saga);
+  await began.opened;
+  await run.cancel();
+  await until(() => expect(effects).toEqual(["CancelledError"]));
+  return { ...bed, worker, run, wire, effects };
+}
+
+test("a cancelled handler keeps its lease until it ends, and the clean-up comes after it", async () => {
+  const { run, wire, effects, tasks, events } = await cancelledCharge();
+  const firstEnd = Number((await tasks())[0].at);
+  await until(async () => expect(Number((await tasks())[0].at)).toBeGreaterThan(firstEnd + 1500));
+  wire.open();
+  await expect(run.result()).rejects.toMatchObject(coded("cancelled"));
+  expect(effects).toEqual(["CancelledError", "charged", "refunded"]);
+  expect(await events(run.id)).toContainEqual(expect.objectContaining({ type: "activity_completed", step: 1 }));
+});
+
+test("a worker that stops leaves the lease of a cancelled handler to expire", async () => {
+  const { app, worker, tasks } = await cancelledCharge();
+  await app.router.sweeper.stop();
+  await worker.stop({ grace: 0 });
+  expect(await tasks()).toMatchObject([{ type: "charge", state: "leased" }]);
+  app.router.sweeper.start();
+  await until(async () => expect(await tasks()).toMatchObject([{ type: "saga", state: "ready" }]));
 });
 
 test("handlers that ignore their abort keep their slots, and a worker full of them gives no coverage", async () => {
