@@ -75,7 +75,7 @@ export function tasksLines({ tasks }: { tasks: TaskView[] }): string[] {
     TYPE: (task) => task.type,
     QUEUE: (task) => task.taskQueue,
     FAMILY: (task) => task.compatibility,
-    STATE: (task) => (task.blocked ? "ready, BLOCKED" : task.state),
+    STATE: (task) => (task.blocked ? `ready, BLOCKED (${task.cause})` : task.state),
     ATTEMPT: (task) => task.attempt,
     LOST: (task) => task.lostLeases,
     BUILD: (task) => task.buildId,
