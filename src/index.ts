@@ -13,6 +13,7 @@ export {
   NonRetryableError,
   RunError,
 } from "./core/errors.js";
+export type { Received } from "./core/received.js";
 export type { RetryOptions } from "./core/retry.js";
 export type { Tags } from "./core/tags.js";
 export type { AuditView } from "./ops/audit.js";

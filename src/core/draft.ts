@@ -27,7 +27,7 @@ export type Fact = { route: Task } & (
 export type TaskResult =
   "completed" | "failed" | "timed_out" | "released" | "unknown_type" | "replay_diverged" | "workflow_bug";
 
-export type NewTask = Omit<Task, keyof TaskProgress> & Pick<Task, "family" | "format">;
+export type NewTask = Omit<Task, keyof TaskProgress> & Pick<Task, "family" | "format" | "policy">;
 
 /**
  * The pending changes to one workflow id and its tasks. Rules read and write a draft, never the store.

@@ -27,6 +27,8 @@ export interface RetryPolicy {
 
 export interface ActivityPolicy extends RetryPolicy {
   timeoutMs: number;
+  /** Only after a start by name: the fields that it gave. The others come from the claiming worker's definition. */
+  stated?: ("attempts" | "backoffMs" | "timeoutMs")[];
 }
 
 export const PINNED_BY = ["request", "ramp", "promotion", "starter", "fleet", "default", "move"] as const;
@@ -149,6 +151,7 @@ export interface TaskProgress extends Formatted {
   problem?: Problem;
   /** Its run is being cancelled, so this lease is its last. */
   stopping?: boolean;
+  policy?: ActivityPolicy;
 }
 
 export interface Task extends Lane<TaskKind>, TaskProgress {
@@ -158,7 +161,6 @@ export interface Task extends Lane<TaskKind>, TaskProgress {
   workflowId: string;
   type: string;
   input?: Payload;
-  policy?: ActivityPolicy;
   message?: Message;
   /** Only on the first task of a run, whose input is then the run's. */
   start?: Start;
@@ -192,6 +194,8 @@ export interface WorkerRecord extends Identity, Formatted, Condition {
   kinds: Kind[];
   /** The types that it knows, where it has said so. */
   types?: Record<Kind, string[]>;
+  /** Those of its activities, in the order of `types`. */
+  policies?: ActivityPolicy[];
   /** Replaced by each registration and drain. A commit that grants a lease names the epoch that it was admitted under. */
   epoch: string;
   ttlMs: number;

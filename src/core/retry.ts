@@ -1,5 +1,5 @@
 import { type Duration, parseDuration } from "./duration.js";
-import type { ActivityPolicy, RetryPolicy } from "./model.js";
+import type { ActivityPolicy, RetryPolicy, Task, WorkerRecord } from "./model.js";
 import { invalid } from "./names.js";
 
 export interface RetryOptions {
@@ -20,6 +20,21 @@ export function retryPolicy(options: RetryOptions = {}): RetryPolicy {
 
 export function activityPolicy(retry?: RetryOptions, timeout: Duration = "1h"): ActivityPolicy {
   return { ...retryPolicy(retry), timeoutMs: parseDuration("timeout", timeout, 1) };
+}
+
+/** For a start by name. What it leaves out has the default, until a worker that has the definition claims the task. */
+export function policyOfStart(retry: RetryOptions | undefined, timeout: Duration | undefined): ActivityPolicy {
+  const given = { attempts: retry?.attempts, backoffMs: retry?.backoff, timeoutMs: timeout };
+  const stated = (Object.keys(given) as (keyof typeof given)[]).filter((field) => given[field] !== undefined);
+  return { ...activityPolicy(retry, timeout), stated };
+}
+
+/** The policy of a task that was started by name, as this worker defines it. Nothing for any other task. */
+export function definedPolicy({ policy, type }: Task, worker: WorkerRecord): ActivityPolicy | undefined {
+  const defined = policy?.stated && worker.policies?.[worker.types?.activity.indexOf(type) ?? -1];
+  if (!policy?.stated || !defined) return undefined;
+  const { stated } = policy;
+  return { ...defined, ...Object.fromEntries(stated.map((field) => [field, policy[field]])), stated };
 }
 
 function doubled(firstMs: number, times: number, mostMs: number): number {

@@ -10,8 +10,8 @@ import { isOverLimit, requireOpen, tell } from "./runs.js";
 const HANDLING = { events: 8, copies: 2 };
 
 /** Keyed by the chain, so that a repeat is recognised after a continue-as-new too. */
-export function receiptOf({ run }: RunState, requestId: string): string {
-  return `${run.start.chainId}\n${requestId}`;
+export function receiptOf(chainId: string, requestId: string): string {
+  return `${chainId}\n${requestId}`;
 }
 
 export function signal(draft: Draft, state: RunState, sent: Omit<SignalReceived, "type">): void {
@@ -29,14 +29,15 @@ export function signal(draft: Draft, state: RunState, sent: Omit<SignalReceived,
     const message = `${subject} has no room in its history to handle another signal. Send it again once the run has continued as new.`;
     throw new KinrouteError("limit_exceeded", message);
   }
-  if (sent.requestId) draft.receipts.add(receiptOf(state, sent.requestId));
+  if (sent.requestId) draft.receipts.add(receiptOf(state.run.start.chainId, sent.requestId));
   tell(draft, state, { type: "signal_received", ...sent });
 }
 
 /** Hands signals on to a later run of the id. In a new chain their request ids are noted anew, so that they still count. */
 export function carry(draft: Draft, from: RunState, to: RunState, signals: SignalReceived[]): void {
   for (const { name, input, requestId } of signals) {
-    if (requestId && to.run.start.chainId !== from.run.start.chainId) draft.receipts.add(receiptOf(to, requestId));
+    const { chainId } = to.run.start;
+    if (requestId && chainId !== from.run.start.chainId) draft.receipts.add(receiptOf(chainId, requestId));
     if (to.running) tell(draft, to, { type: "signal_received", name, input, requestId });
   }
 }

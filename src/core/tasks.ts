@@ -19,7 +19,7 @@ import {
   type WorkerRecord,
 } from "./model.js";
 import { invalid, quote, shellWord } from "./names.js";
-import { retryDelayMs, setbackDelayMs } from "./retry.js";
+import { definedPolicy, retryDelayMs, setbackDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { CANCELLED, close, tell } from "./runs.js";
 
@@ -79,7 +79,9 @@ export function claim(draft: Draft, task: Task, member: Member | undefined, requ
   // Keeps the first epoch: if it was replaced meanwhile, the earlier grants of this draft must fail.
   if (!draft.grants.has(workerId)) draft.grants.set(workerId, epoch);
   const granted = { workerId, buildId, requestId, fence: task.version + 1, grantedAt: draft.now, durationMs: leaseMs };
-  return draft.change(task, { state: "leased", lease: granted, at: leaseEnd(task, granted, draft.now) }) as Leased;
+  const policy = definedPolicy(task, (member as Member).worker) ?? task.policy;
+  const at = leaseEnd({ policy }, granted, draft.now);
+  return draft.change(task, { state: "leased", lease: granted, at, policy }) as Leased;
 }
 
 /** Whether the task is ready, and its type is all that keeps this worker from it. */
@@ -105,11 +107,11 @@ export function passOn(draft: Draft, task: Task, worker: WorkerRecord, others: W
   offer(draft, task, task.problem?.code === "unknown_type" ? { releases: 0, problem: undefined } : {}, delayMs);
 }
 
-function timeoutAt(task: Task, lease: Lease): number {
+function timeoutAt(task: Pick<Task, "policy">, lease: Lease): number {
   return lease.grantedAt + (task.policy?.timeoutMs ?? Infinity);
 }
 
-function leaseEnd(task: Task, lease: Lease, now: number): number {
+function leaseEnd(task: Pick<Task, "policy">, lease: Lease, now: number): number {
   return Math.min(now + lease.durationMs, timeoutAt(task, lease));
 }
 

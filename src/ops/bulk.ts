@@ -86,7 +86,7 @@ export async function changeRuns(
   const apply = (listed: Run): Promise<{ changed: boolean }> =>
     action === "retry"
       ? router.runs.retry(listed.workflowId, family, listed.runId)
-      : router.runs.end(action, listed.workflowId, (run) => stillMatches(filter, listed, run));
+      : router.runs.end(action, listed.workflowId, { only: (run) => stillMatches(filter, listed, run) });
   const change = async (run: Run): Promise<void> => {
     const needsWorker = action === "retry" || (action === "cancel" && run.kind === "workflow");
     if (needsWorker) destinations.add({ ...run, family: family ?? run.family });

@@ -1,7 +1,6 @@
 import { diagnose } from "../core/diagnosis.js";
 import { type Run, runIdOf, type Task } from "../core/model.js";
 import type { RunState } from "../core/run-state.js";
-import { runNotFound } from "../core/runs.js";
 import type { Command } from "../core/steps/index.js";
 import { HISTORIES_AT_ONCE, readHistories } from "../router/histories.js";
 import type { Router } from "../router/router.js";
@@ -29,10 +28,8 @@ export class Inspector {
     return { fleet, routes, counts };
   }
 
-  async currentRun(workflowId: string): Promise<Run> {
-    const run = await this.router.waiters.read(workflowId);
-    if (!run) throw runNotFound(workflowId);
-    return run;
+  currentRun(workflowId: string): Promise<Run> {
+    return this.router.waiters.latest(workflowId);
   }
 
   async awaitedSignals(workflowId: string): Promise<string[]> {

@@ -1,8 +1,9 @@
 import type { Duration } from "../core/duration.js";
 import { KINDS, type Kind } from "../core/model.js";
 import { checkChoice, checkFamily, checkId, checkName } from "../core/names.js";
+import { checkOptions } from "../core/options.js";
 import { encodePayload } from "../core/payload.js";
-import { activityPolicy, type RetryOptions } from "../core/retry.js";
+import { policyOfStart, type RetryOptions } from "../core/retry.js";
 import { checkTags, type Tags } from "../core/tags.js";
 import type { StartRequest } from "../router/runs.js";
 import {
@@ -24,13 +25,16 @@ export interface StartOptions {
   tags?: Tags;
 }
 
-/** For a start by name, with no definition at hand. `retry` and `timeout` are an activity's. */
+/** For a start by name, with no definition at hand. `retry` and `timeout` go before those of an activity's definition. */
 export interface NamedStartOptions extends StartOptions {
   /** Default `workflow`. */
   kind?: Kind;
   retry?: RetryOptions;
   timeout?: Duration;
 }
+
+const OPTIONS = ["queue", "id", "family", "reuse", "tags"] as const;
+const NAMED_OPTIONS = { workflow: [...OPTIONS, "kind"], activity: [...OPTIONS, "kind", "retry", "timeout"] } as const;
 
 /** Checks a start, from whichever face it comes. */
 export function startRequest(
@@ -42,6 +46,8 @@ export function startRequest(
   if (typeof what !== "string" && !isDefinition("activity", what)) checkDefinition("workflow", what);
   const named = typeof what === "string";
   const kind = named ? (checkChoice("kind", options?.kind, KINDS) ?? "workflow") : what.kind;
+  const call = `A start of ${kind === "activity" ? "an" : "a"} ${kind}${named ? " by name" : "'s definition"}`;
+  checkOptions(call, options, named ? NAMED_OPTIONS[kind] : OPTIONS);
   const queue = checkName("task queue", options?.queue);
   const { id, family, reuse, retry, timeout } = options;
   return {
@@ -52,7 +58,7 @@ export function startRequest(
     family: family === undefined ? undefined : checkFamily("family", family),
     input: encodePayload("input", input),
     policy:
-      kind === "workflow" ? undefined : named ? activityPolicy(retry, timeout) : (what as ActivityDefinition).policy,
+      kind === "workflow" ? undefined : named ? policyOfStart(retry, timeout) : (what as ActivityDefinition).policy,
     tags: checkTags(options.tags),
     starter,
     reuse,

@@ -1,3 +1,4 @@
+import { checkChain, checkSameType } from "../core/chains.js";
 import type { Draft } from "../core/draft.js";
 import { beginRun, type RunSpec } from "../core/effects.js";
 import type { Formatted } from "../core/format.js";
@@ -47,7 +48,10 @@ export class RunCalls {
       apply: async (draft, reads) => {
         const existing = draft.state?.run;
         const own = existing?.start.chainId === runId;
-        if (existing && (own || !reuse || existing.status === "running")) return { run: existing, created: own };
+        if (existing && (own || !reuse || existing.status === "running")) {
+          checkSameType(existing, request);
+          return { run: existing, created: own };
+        }
         const spec = { workflowId, runId, kind, type, queue, input };
         const pinned = await this.registry.pin(draft, reads, spec, { request: family, starter });
         return { run: beginRun(draft, spec, { origin: "start", policy, format, tags, ...pinned }).run, created: true };
@@ -55,10 +59,12 @@ export class RunCalls {
     });
   }
 
-  signal(workflowId: string, name: string, input: Payload, requestId?: string): Promise<Run> {
+  /** With `chainId`, a later use of the workflow id is not reached. */
+  signal(workflowId: string, name: string, input: Payload, requestId?: string, chainId?: string): Promise<Run> {
     return this.onRun(workflowId, { bytes: input?.length }, async (draft, state) => {
-      const receipt = requestId && receiptOf(state, requestId);
+      const receipt = requestId && receiptOf(chainId ?? state.run.start.chainId, requestId);
       if (receipt && (draft.receipts.has(receipt) || (await this.context.store.hasReceipt(receipt)))) return state.run;
+      checkChain(state.run, chainId);
       signal(draft, state, { name, input, requestId });
       return state.run;
     });
@@ -71,9 +77,10 @@ export class RunCalls {
   async end(
     how: "cancel" | "terminate",
     workflowId: string,
-    only?: (run: Run) => boolean,
+    { only, chainId }: { only?: (run: Run) => boolean; chainId?: string } = {},
   ): Promise<{ run: Run; changed: boolean }> {
     const { messages, ...answer } = await this.onRun(workflowId, {}, (draft, state) => {
+      checkChain(state.run, chainId);
       const changed = (only?.(state.run) ?? true) && (how === "cancel" ? rules.cancel : rules.terminate)(draft, state);
       return { run: state.run, changed, messages: draft.created() };
     });

@@ -5,9 +5,17 @@ import { batched } from "../runtime/batcher.js";
 import { Loop } from "../runtime/loop.js";
 import type { Context } from "./context.js";
 
+interface WaitOptions {
+  /** Waits for this chain, and not for a later use of the id. */
+  chainId?: string;
+  /** The `mark` at which the caller saw the run open. */
+  openAtMark?: number;
+  /** Withdraws the waiter, which rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
 interface Waiter {
-  /** The run that the caller knows, when it is to wait for that one's chain and not for a later use of the id. */
-  known?: Run;
+  chainId?: string;
   resolve(run: Run): void;
   reject(error: unknown): void;
 }
@@ -33,7 +41,8 @@ export class Waiters {
   }
 
   /** Gives the last run of the chain, once it has closed. It waits through outages. */
-  closed(workflowId: string, known?: Run, openAtMark?: number): Promise<Run> {
+  closed(workflowId: string, { chainId, openAtMark, signal }: WaitOptions = {}): Promise<Run> {
+    if (signal?.aborted) return Promise.reject(signal.reason);
     if (this.closedWith) return Promise.reject(this.closedWith);
     const { broker, host } = this.context;
     this.listening ??= broker.listen("closed", (ids) => {
@@ -42,12 +51,26 @@ export class Waiters {
     });
     const everyMs = (): number => Math.max(1000, this.waiting.size);
     this.poll ??= new Loop(host, "Polling for results", everyMs, () => this.check([...this.waiting.keys()]));
-    return new Promise((resolve, reject) => {
-      const waiters = this.waiting.get(workflowId) ?? new Set();
-      this.waiting.set(workflowId, waiters.add({ known, resolve, reject }));
+    let withdraw = (): void => {};
+    const closed = new Promise<Run>((resolve, reject) => {
+      const waiter = { chainId, resolve, reject };
+      this.waiting.set(workflowId, (this.waiting.get(workflowId) ?? new Set<Waiter>()).add(waiter));
+      withdraw = () => {
+        this.remove(workflowId, waiter);
+        reject(signal?.reason);
+      };
       if (openAtMark === undefined || openAtMark !== this.mark)
         void this.listening?.then(() => this.check([workflowId]));
     });
+    signal?.addEventListener("abort", withdraw);
+    return closed.finally(() => signal?.removeEventListener("abort", withdraw));
+  }
+
+  /** The latest run of a chain, whether or not its workflow id has been used again. */
+  async latest(workflowId: string, chainId?: string): Promise<Run> {
+    const run = await this.ofChain(await this.read(workflowId), chainId);
+    if (!run) throw runNotFound(workflowId);
+    return run;
   }
 
   async close(): Promise<void> {
@@ -62,24 +85,25 @@ export class Waiters {
   }
 
   private async checkOne(workflowId: string): Promise<void> {
-    const all = this.waiting.get(workflowId) as Set<Waiter>;
     // Only those that were waiting before the read: it may be older than a later caller's run.
-    const waiters = [...all];
+    const waiters = [...(this.waiting.get(workflowId) ?? [])];
     const current = await this.read(workflowId);
     for (const waiter of waiters) {
-      const { known } = waiter;
-      const run = known && known.start.chainId !== current?.start.chainId ? await this.endOfChain(known) : current;
+      const run = await this.ofChain(current, waiter.chainId);
       if (run?.status === "running") continue;
       if (run) waiter.resolve(run);
       else waiter.reject(runNotFound(workflowId));
-      all.delete(waiter);
+      this.remove(workflowId, waiter);
     }
-    if (all.size === 0 && this.waiting.get(workflowId) === all) this.waiting.delete(workflowId);
   }
 
-  private async endOfChain({ runId }: Run): Promise<Run | undefined> {
-    let run = await this.context.store.pastRun(runId);
-    while (run?.nextRunId) run = await this.context.store.pastRun(run.nextRunId);
-    return run;
+  private async ofChain(current: Run | undefined, chainId: string | undefined): Promise<Run | undefined> {
+    const isCurrent = chainId === undefined || chainId === current?.start.chainId;
+    return isCurrent ? current : this.context.store.endOfPastChain(chainId);
+  }
+
+  private remove(workflowId: string, waiter: Waiter): void {
+    const waiters = this.waiting.get(workflowId);
+    if (waiters?.delete(waiter) && waiters.size === 0) this.waiting.delete(workflowId);
   }
 }

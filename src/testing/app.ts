@@ -5,6 +5,7 @@ import { MemoryExchange } from "../broker/memory/index.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { KinrouteError } from "../core/errors.js";
 import type { Task } from "../core/model.js";
+import { checkOptions } from "../core/options.js";
 import type { Logger } from "../runtime/host.js";
 import { MemoryStore } from "../store/memory/index.js";
 import type { Worker } from "../worker/worker.js";
@@ -30,6 +31,7 @@ const consoleLogger: Logger = {
 
 /** An app with its own store, broker and clock, all in memory. It reads no environment variable. */
 export function createTestApp(options: TestAppOptions = {}): TestApp {
+  checkOptions("createTestApp", options, ["buildId", "current", "supported", "patience", "retention", "logger"]);
   return new TestApp(options);
 }
 

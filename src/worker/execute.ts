@@ -2,7 +2,7 @@
 import { unknownType } from "../core/admission.js";
 import { isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
-import type { Kind } from "../core/model.js";
+import type { ActivityPolicy, Kind } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { type Report, timeoutReport } from "../core/tasks.js";
@@ -21,6 +21,7 @@ type Started = Extract<HistoryEvent, { type: "run_started" }>;
 
 export class Executor {
   readonly types: Record<Kind, string[]>;
+  readonly policies: ActivityPolicy[];
   private readonly host: Host;
   private readonly buildId: string;
   private readonly workflows: Map<string, WorkflowDefinition>;
@@ -34,6 +35,7 @@ export class Executor {
     this.workflows = indexDefinitions("workflow", definitions.workflows);
     this.activities = indexDefinitions("activity", definitions.activities);
     this.types = { workflow: [...this.workflows.keys()], activity: [...this.activities.keys()] };
+    this.policies = [...this.activities.values()].map(({ policy }) => policy);
   }
 
   isWarm(events: readonly HistoryEvent[]): boolean {

@@ -4,6 +4,7 @@ import { isRefusal, toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
 import { type Identity, KINDS, type Kind } from "../core/model.js";
 import { invalid } from "../core/names.js";
+import { checkOptions } from "../core/options.js";
 import type { Assignment, Registration } from "../router/registry.js";
 import type { Router } from "../router/router.js";
 import { within } from "../runtime/host.js";
@@ -74,10 +75,10 @@ export class Worker {
     this.router = router;
     this.concurrency = concurrency;
     const executor = new Executor(context.host, buildId, spec);
-    const { types } = executor;
+    const { types, policies } = executor;
     const kinds = KINDS.filter((kind) => types[kind].length > 0);
     if (kinds.length === 0) throw invalid("A worker needs at least one workflow, or an activity with a run function.");
-    this.registration = { id, queue, ...this.identity, kinds, types };
+    this.registration = { id, queue, ...this.identity, kinds, types, policies };
 
     const intake = (kind: Kind): Intake =>
       new Intake(context, kind, concurrency, {
@@ -125,7 +126,9 @@ export class Worker {
    * Claims no more, saves what finishes within the grace (default 30s), and releases the rest. Another call can end
    * the grace sooner, never later; one that names no grace only waits.
    */
-  async stop({ grace }: { grace?: Duration } = {}): Promise<void> {
+  async stop(options: { grace?: Duration } = {}): Promise<void> {
+    checkOptions("stop", options, ["grace"]);
+    const { grace } = options;
     const graceMs = parseDuration("grace", grace ?? "30s");
     if (this.phase === "running" || (this.phase === "stopping" && grace !== undefined)) {
       this.graces.push(this.router.context.host.after(graceMs, () => this.endGrace()));

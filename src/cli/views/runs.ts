@@ -1,5 +1,6 @@
 import { formatDuration } from "../../core/duration.js";
 import type { Failure } from "../../core/errors.js";
+import { quote } from "../../core/names.js";
 import { tagPairs } from "../../core/tags.js";
 import type { AuditView } from "../../ops/audit.js";
 import type { FailuresView } from "../../ops/failures.js";
@@ -25,7 +26,18 @@ export function runLines(run: RunView): string[] {
       Result: run.status === "completed" ? JSON.stringify(run.result) : null,
     }),
     diagnosisLines(run),
+    run.error?.stack || run.error?.cause ? failureLines(run.error) : [],
   );
+}
+
+/** As Node prints an error. A stack from another language need not begin with the message. */
+function failureLines({ name, message, stack = "", cause, activity, step }: Failure, lead = ""): string[] {
+  const heading = `${name}: ${message}`;
+  const [first, ...frames] = (stack.includes(message.slice(0, 80)) && stack ? stack : `${heading}\n${stack}`)
+    .trimEnd()
+    .split(/\r?\n/);
+  const origin = [activity && `activity ${quote(activity)}`, step && `step ${step}`].filter(Boolean).join(", ");
+  return [`${lead}${first}${origin && ` (${origin})`}`, ...frames, ...(cause ? failureLines(cause, "Caused by ") : [])];
 }
 
 export function runsLines({ runs }: { runs: RunView[] }): string[] {

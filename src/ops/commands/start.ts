@@ -1,9 +1,7 @@
 import { z } from "zod";
-import { hasCode } from "../../core/errors.js";
 import { KINDS, type Kind, type Run } from "../../core/model.js";
 import { quote } from "../../core/names.js";
-import { runNotFound } from "../../core/runs.js";
-import { sleep } from "../../runtime/host.js";
+import { Loop } from "../../runtime/loop.js";
 import { briefly } from "../../runtime/persist.js";
 import { awaitArrival } from "../arrival.js";
 import { type Call, command } from "../command.js";
@@ -12,7 +10,7 @@ import { listNames } from "../mistyped.js";
 import { startRequest } from "../start-request.js";
 import { diagnosisLines, RunView } from "../views.js";
 
-const LOOK_EVERY_MS = 1000;
+const REPORT_EVERY_MS = 1250;
 
 export const start = command({
   summary: "Start a workflow, or a single activity, by its name",
@@ -31,6 +29,7 @@ export const start = command({
     ...waiting("it closes; exits 1 unless it completed"),
   },
   output: RunView,
+  refusals: ["id_in_use"],
   progress: "seconds waited",
   no: ({ status }, { wait }) => wait === true && status !== "completed",
   async run({ type, queue, input, id, reuse, family, current, tags, activity, wait }, call) {
@@ -67,41 +66,30 @@ async function kindOf({ router, tell }: Call, queue: string, type: string): Prom
   return "workflow";
 }
 
-/**
- * Gives the run once its chain has closed, or as it is when interrupted. Meanwhile it says, once each, what needs a
- * person. It polls, since a waiter cannot be taken back, and a server would keep one for each caller that has left.
- */
-async function waitFor(call: Call, started: Run): Promise<Run> {
-  const { host } = call.router.context;
+/** Gives the run once its chain has closed, or as it is when interrupted. */
+async function waitFor(call: Call, { workflowId, start: { chainId } }: Run): Promise<Run> {
+  const { router, signal, tell, onProgress } = call;
+  const { host } = router.context;
+  const latest = (): Promise<Run> => router.waiters.latest(workflowId, chainId);
   const began = host.elapsed();
   const told = new Set<string>();
-  let run = started;
-  for (let pauseMs = 20; run.status === "running" && !call.signal?.aborted; ) {
-    await sleep(host, pauseMs);
-    pauseMs = Math.min(1.5 * pauseMs, LOOK_EVERY_MS);
-    const waitedMs = host.elapsed() - began;
-    try {
-      run = await latestOfChain(call, run);
-      if (waitedMs < LOOK_EVERY_MS || run.status !== "running") continue;
-      call.onProgress?.(Math.round(waitedMs / 1000));
-      const shown = call.tell && (await call.inspector.describe(run));
-      if (!shown?.diagnosis.remedy || told.has(shown.diagnosis.code)) continue;
-      told.add(shown.diagnosis.code);
-      call.tell?.(`Still waiting for ${quote(run.workflowId)} (${shown.diagnosis.code}).`, ...diagnosisLines(shown));
-    } catch (error) {
-      if (!hasCode(error, "unavailable")) throw error;
-    }
+  // Says, once each, what needs a person.
+  const report = async (): Promise<void> => {
+    onProgress?.(Math.round((host.elapsed() - began) / 1000));
+    const shown = tell && (await call.inspector.describe(await latest()));
+    if (shown?.status !== "running" || !shown.diagnosis.remedy || told.has(shown.diagnosis.code)) return;
+    told.add(shown.diagnosis.code);
+    tell?.(`Still waiting for ${quote(workflowId)} (${shown.diagnosis.code}).`, ...diagnosisLines(shown));
+  };
+  const reports = new Loop(host, "Looking at the run", () => REPORT_EVERY_MS, report);
+  try {
+    return await router.waiters.closed(workflowId, { chainId, signal });
+  } catch (error) {
+    if (!signal?.aborted) throw error;
+    const run = await latest();
+    if (run.status === "running") tell?.("Stopped waiting. The run itself goes on.");
+    return run;
+  } finally {
+    await reports.stop();
   }
-  if (run.status === "running") call.tell?.("Stopped waiting. The run itself goes on.");
-  return run;
-}
-
-/** The id may have been used again since the last look. */
-async function latestOfChain({ router, inspector }: Call, known: Run): Promise<Run> {
-  const current = await inspector.currentRun(known.workflowId);
-  if (current.start.chainId === known.start.chainId) return current;
-  let run = await router.context.store.pastRun(known.runId);
-  while (run?.nextRunId) run = await router.context.store.pastRun(run.nextRunId);
-  if (!run) throw runNotFound(known.workflowId);
-  return run;
 }

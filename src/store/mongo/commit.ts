@@ -145,7 +145,22 @@ function merge<T>(items: T[], describe: (item: T) => [id: string, version: numbe
 function progress(task: Task): Record<Exclude<keyof TaskProgress, "family" | "format"> | "lane", unknown> {
   const state = fromState(task.state, task.format);
   const { at, version, attempt, expiries, releases, resends, lease, problem, stopping } = task;
-  return { lane: laneKey(task), state, at, version, attempt, expiries, releases, resends, lease, problem, stopping };
+  // Only the policy of a start by name changes. The field then goes before the one in `spec`.
+  const policy = task.policy?.stated && task.policy;
+  return {
+    lane: laneKey(task),
+    state,
+    at,
+    version,
+    attempt,
+    expiries,
+    releases,
+    resends,
+    lease,
+    problem,
+    stopping,
+    policy,
+  };
 }
 
 function raiseTo(format: number): Document[] {
