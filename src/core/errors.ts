@@ -28,6 +28,7 @@ export type ErrorCode =
   | "unknown_build"
   | "unknown_family"
   | "no_active_worker"
+  | "no_compatible_worker"
   | "incomplete_build"
   | "activity_failed"
   | "non_retryable"

@@ -196,6 +196,10 @@ export interface WorkerRecord extends Identity, Formatted, Condition {
   types?: Record<Kind, string[]>;
   /** Those of its activities, in the order of `types`. */
   policies?: ActivityPolicy[];
+  /** Where it can be asked, and which questions it knows. */
+  answers?: { address: string; questions: string[] };
+  /** A digest of the code of each of its `types`, in their order. */
+  digests?: Record<Kind, string[]>;
   /** Replaced by each registration and drain. A commit that grants a lease names the epoch that it was admitted under. */
   epoch: string;
   ttlMs: number;

@@ -21,6 +21,15 @@ async function catchUp(store: Store, states: RunState[]): Promise<void> {
   for (const state of states) for (const event of news.get(state.run.runId) ?? []) state.append(event);
 }
 
+/** Current or earlier runs, in order. One that is no longer stored leaves a hole. */
+export async function readRuns(
+  store: Store,
+  wanted: Pick<Run, "workflowId" | "runId">[],
+): Promise<(Run | undefined)[]> {
+  const current = await store.runs([...new Set(wanted.map(({ workflowId }) => workflowId))]);
+  return Promise.all(wanted.map(({ runId }) => current.find((run) => run.runId === runId) ?? store.pastRun(runId)));
+}
+
 /** Whole histories, for a reader that shares them with nobody. */
 export async function readHistories(store: Store, runs: Run[]): Promise<RunState[]> {
   const states = runs.map((run) => new RunState(run));

@@ -7,6 +7,7 @@ import { Dispatcher } from "./dispatcher.js";
 import { logFact, logFailedRun } from "./failure-log.js";
 import { LostHints } from "./lost-hints.js";
 import { Orphans } from "./orphans.js";
+import { Questions } from "./questions.js";
 import { Reader } from "./reader.js";
 import type { Assignment, Registration } from "./registry.js";
 import { Registry } from "./registry.js";
@@ -27,6 +28,7 @@ export class Router extends EventEmitter<Happenings> {
   readonly runs: RunCalls;
   readonly tasks: TaskCalls;
   readonly waiters: Waiters;
+  readonly questions: Questions;
   readonly lostHints: LostHints;
   /** Started by a worker or a server. */
   readonly sweeper: Sweeper;
@@ -46,6 +48,7 @@ export class Router extends EventEmitter<Happenings> {
     this.runs = new RunCalls(context, this.committer, this.registry, this.deliveries);
     this.tasks = new TaskCalls(context, this.committer, this.registry, this.dispatcher);
     this.waiters = new Waiters(context);
+    this.questions = new Questions(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
     this.orphans = new Orphans(context, this.committer, this.registry);
     this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints, this.orphans);

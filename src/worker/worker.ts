@@ -10,6 +10,7 @@ import type { Router } from "../router/router.js";
 import { within } from "../runtime/host.js";
 import { Loop } from "../runtime/loop.js";
 import type { Definitions } from "../workflow/definitions.js";
+import { answerers } from "./answers.js";
 import { Executor } from "./execute.js";
 import { HAND_BACK_MS, Intake } from "./intake.js";
 import { type Phase, Runner } from "./runner.js";
@@ -51,9 +52,12 @@ export class Worker {
     const worker = new Worker(router, spec);
     router.logFailures();
     try {
-      const { broker } = router.context;
+      const { broker, store } = router.context;
       await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds));
       await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now());
+      if (worker.registration.kinds.includes("workflow")) {
+        worker.registration.answers = await router.questions.answerAs(spec.id, answerers(store, spec));
+      }
       await worker.beat();
       // So that it is not taken for coverage from the moment that it says it is ready.
       if (worker.troubles.current.length > 0) await worker.heartbeat.now();
@@ -203,6 +207,7 @@ export class Worker {
     this.runner.leases.releaseAll();
     await within(host, LAST_REPORTS_MS, this.runner.idle());
     this.phase = "stopped";
+    this.router.questions.leave(this.id);
     await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop()]);
     await tasks.deregister(this.id).catch((error) => {
       host.log.warn({ error: toFailure(error).message }, "The worker could not sign off; it will go stale");

@@ -64,6 +64,8 @@ export class Replay {
   private checked = 0;
   private lastTold: HistoryEvent | undefined;
   private steps = 0;
+  /** A recorded decision has ended the function. */
+  private ended = false;
   /** It has made a decision of its own that it has not yet found in the history. */
   private ahead = false;
 
@@ -87,18 +89,24 @@ export class Replay {
     return events[this.told - 1] === this.lastTold && !this.execution.strayed;
   }
 
-  /** Checks the recorded decisions among the first `length` events, then makes the next one. */
-  async decide(events: readonly HistoryEvent[], length = events.length): Promise<Decision | Obstacle> {
-    const { execution } = this;
-    let ended = false;
+  /** Checks the recorded decisions among the first `length` events, each with all of its commands. */
+  async verify(events: readonly HistoryEvent[], length = events.length): Promise<Obstacle | undefined> {
     for (; this.checked < length; this.checked++) {
       const event = events[this.checked] as HistoryEvent;
       if (!isKnown(event) || formatOf(event) > FORMAT) return this.diverged(0, "the history needs a newer Kinroute");
       if (event.type !== "workflow_decided") continue;
       const obstacle = await this.repeat(events, event, commandsAfter(events, this.checked));
       if (obstacle) return obstacle;
-      ended = execution.end !== undefined;
+      this.ended = this.execution.end !== undefined;
     }
+    return undefined;
+  }
+
+  /** Verifies the first `length` events, then makes the next decision. */
+  async decide(events: readonly HistoryEvent[], length = events.length): Promise<Decision | Obstacle> {
+    const { execution } = this;
+    const obstacle = await this.verify(events, length);
+    if (obstacle) return obstacle;
     execution.precedent = undefined;
     this.ahead = true;
     await this.tellUpTo(events, length);
@@ -106,7 +114,14 @@ export class Replay {
     const { commands, dropped, stopped, taken, patches } = pending;
     const copies = { commands: [...commands], dropped: [...dropped], stopped: [...stopped], taken: [...taken] };
     return (
-      (ended ? undefined : this.obstacle()) ?? { ...pending, ...copies, patches: [...patches], seen: length, end, tags }
+      (this.ended ? undefined : this.obstacle()) ?? {
+        ...pending,
+        ...copies,
+        patches: [...patches],
+        seen: length,
+        end,
+        tags,
+      }
     );
   }
 

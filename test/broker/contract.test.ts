@@ -217,6 +217,19 @@ describe.each(Object.entries(servers))("the %s broker", (_name, server) => {
     await expect.poll(() => heard.toSorted()).toEqual(["one again: a,注文", "one: a,注文", "two: a,注文"]);
   });
 
+  test("takes a question only to its address, and the answer back", async () => {
+    const { open } = server();
+    const [asker, asked, bystander] = [await open(), await open(), await open()];
+    const heard: string[] = [];
+    await bystander.listen("to.c", (items) => heard.push(`bystander: ${items}`));
+    await asked.listen("to.b", ([question]) => asked.announce("to.a", [`${question}!`]));
+    await asker.listen("to.a", (items) => heard.push(...items));
+    asker.announce("to.nobody", ["lost"]);
+    asker.announce("to.b", ["注文".repeat(200_000)]);
+    await expect.poll(() => heard.length).toBe(1);
+    expect(heard).toEqual([`${"注文".repeat(200_000)}!`]);
+  });
+
   test("is unavailable once closed", async () => {
     const { broker } = await declared();
     expect(broker.status()).toEqual({ connected: true });
