@@ -1,7 +1,6 @@
 // A cancellation is delivered once, and only when the clean-up that it sets off can overtake nothing and cut nothing short.
-import { isDeepStrictEqual } from "node:util";
 import { CancelledError } from "../core/errors.js";
-import { type Command, kindOf } from "../core/steps/index.js";
+import { type Command, keyOf, kindOf } from "../core/steps/index.js";
 import { type Answer, type Wait, type Waits, withoutFrames } from "./waits.js";
 
 export class Cancellation {
@@ -10,13 +9,16 @@ export class Cancellation {
   private interrupted: Answer[] = [];
   /** The failure that the workflow is still dealing with, as far as can be told. It becomes the cause. */
   private cause: unknown;
-  /** The failure to which the code now running is the direct answer. */
-  private answering: { command?: Command } | undefined;
+  /** Whether the code now running is the direct answer to a failure. */
+  private answering = false;
+  /** The kinds of call that have failed while it was pending. */
+  private readonly failed = new Set<string>();
 
   /** The code that runs next answers this failure, of a step or of a call that was refused. */
   noteFailure(error: unknown, command?: Command): void {
     this.cause = error;
-    this.answering = { command };
+    this.answering = true;
+    if (command && this.state === "pending") this.failed.add(keyOf(command));
   }
 
   /** A workflow that has gone back to waiting has put its last failure behind it. */
@@ -26,7 +28,7 @@ export class Cancellation {
 
   /** The code has gone as far as it can. */
   noteRest(): void {
-    this.answering = undefined;
+    this.answering = false;
   }
 
   /**
@@ -34,11 +36,7 @@ export class Cancellation {
    * undoes nothing, and might keep a run from being cancelled for months.
    */
   spares(command: Command): boolean {
-    if (!this.answering) return false;
-    const kind = kindOf(command);
-    const failed = this.answering.command;
-    const repeats = failed?.type === command.type && isDeepStrictEqual(kind.identity(failed), kind.identity(command));
-    return kind.isWork && !(repeats && this.state === "pending");
+    return this.answering && kindOf(command).isWork && !this.failed.has(keyOf(command));
   }
 
   interrupt(answer: Answer): void {

@@ -93,7 +93,14 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunS
         calls.checkOptions("ctx.continueAsNew", options, ["upgrade"]);
         calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade });
       }),
-    shield: async (run) => run(context(true)),
+    shield(run) {
+      // An async function here would await a wait that it was given for ever, also one that has lost a race.
+      try {
+        return Promise.resolve(run(context(true)));
+      } catch (error) {
+        return Promise.reject(error);
+      }
+    },
     patched: (name) => calls.patched(checkName("patch name", name)),
     tag: (tags) => calls.tag(tags),
     now: () => calls.now(),

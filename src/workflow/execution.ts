@@ -146,6 +146,11 @@ export class Execution implements Calls {
     return this.precedent?.rules ?? RULES;
   }
 
+  /** Grows whenever the code makes a call, or a branch of it goes on. */
+  private get progress(): number {
+    return this.steps + this.promises.callbacks;
+  }
+
   /** Under the first rules it would have done something else, so the run is no longer of format 1. */
   private departs(): void {
     this.pending.format = 2;
@@ -159,7 +164,7 @@ export class Execution implements Calls {
       this.active = false;
       this.cancellation.noteRest();
     }
-    if (this.end || this.rules === 1) return;
+    if (this.rules === 1) return;
     if (this.inbox.withholds) this.departs();
     // Its promise of its own making passed the cancellation on to nobody.
     if (this.stuck && this.cancellation.state === "delivered") {
@@ -224,7 +229,8 @@ export class Execution implements Calls {
     this.waits.add(wait);
     this.pending.commands.push(command);
     if (command.type === "signal_awaited") {
-      const reader = Object.assign(wait, { name: command.name, early: this.inbox.has(command.name) });
+      const early = this.inbox.has(command.name) ? this.progress : undefined;
+      const reader = Object.assign(wait, { name: command.name, early });
       wait.isAwaited = this.promises.watch(promise, () => this.inbox.rouse(reader));
       this.inbox.add(reader);
       this.readEagerly(command.name);
@@ -272,7 +278,7 @@ export class Execution implements Calls {
 
   private read(reader: Wait & Reader): void {
     // The first rules had no such pause between a call and a signal that was already there.
-    const overtaken = reader.early && reader.step < this.steps;
+    const overtaken = (reader.early ?? Infinity) < this.progress;
     if (this.rules > 1 && (overtaken || this.inbox.first(reader.name) !== reader)) this.departs();
     const letter = this.inbox.take(reader);
     this.drop(reader);

@@ -10,8 +10,8 @@ export interface Reader {
   step: number;
   name: string;
   isAwaited(): boolean;
-  /** A signal was there when the wait began. */
-  early: boolean;
+  /** Only if a signal was there when the wait began: how far the code had come by then. */
+  early?: number;
   /** Its timeout came at this index of the history, while nothing awaited it. It can still take an earlier signal. */
   until?: number;
 }

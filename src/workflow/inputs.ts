@@ -1,5 +1,5 @@
 import type { Payload } from "../core/model.js";
-import { type Command, kindOf } from "../core/steps/index.js";
+import { type Command, keyOf } from "../core/steps/index.js";
 
 /**
  * The steps whose input in the code differs from the recorded one. That alone alters nothing that they returned. But
@@ -32,8 +32,4 @@ export class ChangedInputs {
 
 function inputOf(command: Command): Payload {
   return "input" in command ? command.input : undefined;
-}
-
-function keyOf(command: Command): string {
-  return JSON.stringify([command.type, kindOf(command).identity(command)]);
 }

@@ -9,6 +9,8 @@ interface Trace {
   settled?: boolean;
   /** An `await` or a `then` has been put on it. */
   followed?: boolean;
+  /** It was made by one of those, whose callback has not run yet. */
+  callsBack?: boolean;
   /** It runs no code on its parent's value, like a race or a `catch`, so it wants that only while it is awaited itself. */
   relays?: boolean;
   /** These two only on a watched promise, and on those made from it. */
@@ -25,7 +27,7 @@ let combining: { result?: Trace } | undefined;
 const HOOKS = {
   init(promise: AnyPromise, parent: AnyPromise | undefined): void {
     if (!current) return;
-    const trace: Trace = { owner: current };
+    const trace: Trace = { owner: current, callsBack: parent !== undefined };
     traces.set(promise, trace);
     current.made.push(promise);
     if (combining) combining.result ??= Object.assign(trace, { relays: true });
@@ -37,7 +39,11 @@ const HOOKS = {
     if (trace) trace.settled = true;
   },
   before(promise: AnyPromise): void {
-    current = traces.get(promise)?.owner;
+    const trace = traces.get(promise);
+    current = trace?.owner;
+    if (!trace?.callsBack) return;
+    trace.callsBack = false;
+    trace.owner.callbacks++;
   },
   after(): void {
     current = undefined;
@@ -70,10 +76,14 @@ function isAwaited(trace: Trace): boolean {
 const COMBINATORS = (["race", "any", "all", "allSettled"] as const).map((name) => {
   const native: (members: Iterable<unknown>) => AnyPromise = Promise[name];
   function traced(this: unknown, members: Iterable<unknown>): AnyPromise {
-    if (!current || !Array.isArray(members)) return native.call(this, members);
-    combining = {};
+    if (!current) return native.call(this, members);
     try {
-      return native.call(this, members);
+      // A generator makes promises of its own, so it runs first.
+      const list = [...members];
+      combining = {};
+      return native.call(this, list);
+    } catch (error) {
+      return Promise.reject(error);
     } finally {
       combining = undefined;
     }
@@ -101,6 +111,8 @@ function leave(): void {
 export class Promises {
   /** Since `run` began. */
   made: AnyPromise[] = [];
+  /** How often its code has gone on after an `await`, or in a `then`. */
+  callbacks = 0;
   private readonly onUnhandled: (error: unknown) => void;
 
   constructor(onUnhandled: (error: unknown) => void) {

@@ -95,6 +95,14 @@ describe("a cancellation is not held up for ever", () => {
       [failed(2, "again")],
     ],
     [
+      "a loop that falls back from one activity to another",
+      async (ctx) => {
+        const passOver = (error) => error.code === "activity_failed" || Promise.reject(error);
+        for (;;) for (const provider of [a, b]) await ctx.activity(provider).catch(passOver);
+      },
+      [failed(2, "again"), failed(3, "and again")],
+    ],
+    [
       "the loser of a shielded race",
       async (ctx) => {
         await ctx.shield((safe) => Promise.race([safe.activity(a).catch(() => {}), safe.waitForSignal(go)]));

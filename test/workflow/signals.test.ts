@@ -16,6 +16,11 @@ describe("a wait that nothing awaits leaves a signal alone", () => {
       (ctx) => Promise.race([ctx.waitForSignal(go), (async () => ctx.sleep("1h"))()]),
     ],
     ["a race within a race", (ctx) => Promise.race([Promise.all([ctx.waitForSignal(go)]), ctx.sleep("1h")])],
+    ["a race of a set", (ctx) => Promise.race(new Set([ctx.waitForSignal(go), ctx.sleep("1h")]))],
+    [
+      "a race of a shielded wait",
+      (ctx) => Promise.race([ctx.shield((safe) => safe.waitForSignal(go)), ctx.sleep("1h")]),
+    ],
     ["any", (ctx) => Promise.any([ctx.waitForSignal(go), ctx.sleep("1h")])],
     ["a wait that is only kept", (ctx) => [ctx.waitForSignal(go), ctx.sleep("1h")][1]],
     ["a wait with only a catch", (ctx) => [ctx.waitForSignal(go).catch(() => {}), ctx.sleep("1h")][1]],
@@ -76,6 +81,17 @@ test("plain waits leave the run at format 1, whenever their signals come", async
   const run = story(async (ctx) => [await ctx.waitForSignal(go), await ctx.activity(a), await ctx.waitForSignal(go)]);
   expect(await run.play(sent(1), sent(2), done(2, "a"))).toEqual([1, "a", 2]);
   expect(run.state.run.format).toBeUndefined();
+});
+
+test.each<[string, Code, number | undefined]>([
+  ["is given by an async function", async (ctx) => ctx.waitForSignal(go), undefined],
+  ["is given by a callback", (ctx) => Promise.resolve().then(() => ctx.waitForSignal(go)), undefined],
+  ["loses a race to a value", (ctx) => Promise.race([ctx.waitForSignal(go), "none"]), 2],
+  ["has a branch beside it", (ctx) => Promise.all([ctx.waitForSignal(go), Promise.resolve().then(ctx.random)]), 2],
+])("a wait whose signal is there, and that %s, has the format that says what it saw", async (_, wait, format) => {
+  const run = story(async (ctx) => [await ctx.activity(a), await wait(ctx)]);
+  await run.play(sent(1), done(1));
+  expect([run.state.run.status, run.state.run.format]).toEqual(["completed", format]);
 });
 
 test("what a run leaves unread is counted, also a signal that came while it decided", async () => {

@@ -21,3 +21,8 @@ export const STEPS: { [C in Command as C["type"]]: StepKind<C, StepOutcome> } = 
 export function kindOf(command: Command): StepKind<Command, StepOutcome> {
   return STEPS[command.type];
 }
+
+/** The same for calls that differ in nothing that a replay must repeat. */
+export function keyOf(command: Command): string {
+  return JSON.stringify([command.type, kindOf(command).identity(command)]);
+}
