@@ -1,6 +1,6 @@
 // Judges the records of records.js against the promises. It shares no code with the router.
 import { isDeepStrictEqual } from "node:util";
-import { BUILDS, CODE_OF_FAMILY, RIGHT_VALUES } from "./workload.js";
+import { BUILDS, CODE_OF_FAMILY, REFUNDS, RIGHT_VALUES } from "./workload.js";
 
 /**
  * Gives the violations, each `{ rule, message }`. Take the records after the faults have stopped and the runs have
@@ -10,9 +10,9 @@ export function check(records, { slackMs = 0 } = {}) {
   const violations = [];
   const facts = index(records);
   const report = (rule, message) => violations.push({ rule, message });
-  for (const rule of [supported, pinned, oneLease, oneResult, sharpDrain, signalledOnce, ended, finished]) {
-    rule(facts, report, slackMs);
-  }
+  const ofRouting = [supported, pinned, oneLease, oneResult, sharpDrain];
+  const ofRuns = [signalledOnce, readOrCounted, undoneLast, undoneWholly, ended, finished];
+  for (const rule of [...ofRouting, ...ofRuns]) rule(facts, report, slackMs);
   return violations;
 }
 
@@ -177,6 +177,60 @@ function signalledOnce({ all, current }, report) {
   }
 }
 
+/** What a run read is its own word where it returned, and its decisions' where it did not. */
+function readOrCounted({ all }, report) {
+  for (const { run, events } of all("run")) {
+    if (run.status === "running" || events.at(-1)?.continued) continue;
+    const arrived = events.filter((event) => event.type === "signal_received").length;
+    const returned = run.type === "listen" && run.status === "completed";
+    const read = (returned ? parse(run.result).value : events.flatMap((event) => event.taken ?? [])).length;
+    const { unreadSignals = 0 } = run;
+    if (read + unreadSignals !== arrived) {
+      report("signal_vanished", `${run.workflowId} got ${arrived} notes, read ${read} and counts ${unreadSignals}`);
+    }
+  }
+}
+
+/** An undo begins after each handler of its saga's work has ended, or that handler's lease or timeout has. */
+function undoneLast({ all, runs, outcomes }, report, slackMs) {
+  const undos = groupBy(all("execution"), (execution) => execution.undoes);
+  const ends = keyBy(all("end"), (end) => end.id);
+  const writes = groupBy(all("write"), (write) => write.taskId);
+  const grants = keyBy(all("grant"), leaseKey);
+  const reported = new Set(outcomes.map(leaseKey));
+  const work = all("execution").filter((execution) => execution.worksFor);
+  for (const [taskId, executions] of groupBy(work, (execution) => execution.taskId)) {
+    const last = writes.get(taskId)?.reduce((a, b) => (a.version > b.version ? a : b));
+    const grant = last?.state === "leased" && grants.get(leaseKey(last));
+    if (!grant) continue;
+    const handlers = executions.filter(({ workerId, at }) => workerId === grant.workerId && at >= grant.from);
+    // A killed process may lose the record of an end that it had reported.
+    const unknownEnd = reported.has(leaseKey(grant)) ? -Infinity : Infinity;
+    const endedAt = Math.min(...handlers.map(({ id }) => ends.get(id)?.at ?? unknownEnd));
+    const { policy } = runs.get(runIdOf(taskId)).events.find((event) => event.policy);
+    const excusedAt = Math.min(last.at, grant.from + policy.timeoutMs) - slackMs;
+    for (const undo of handlers[0]?.worksFor.flatMap((saga) => undos.get(saga) ?? []) ?? []) {
+      if (undo.at < Math.min(endedAt, excusedAt)) report("undo_early", `${undo.taskId} began while ${taskId} ran`);
+    }
+  }
+}
+
+/** A saga that was cancelled or had a failure makes all its refunds, undisturbed, unless it is terminated. */
+function undoneWholly({ all }, report) {
+  for (const { run, events } of all("run")) {
+    if (run.type !== "saga" || run.status === "running" || run.status === "terminated") continue;
+    const stepsOf = (fits) => events.filter(fits).flatMap((event) => event.steps ?? event.step);
+    const completed = stepsOf((event) => event.type === "activity_completed");
+    const disturbed = stepsOf((event) => event.steps);
+    const made = stepsOf((event) => event.name === "refund").filter(
+      (step) => completed.includes(step) && !disturbed.includes(step),
+    );
+    const failed = run.status !== "completed" || events.some((event) => event.error);
+    const due = failed ? REFUNDS[parse(run.input).undo] : 0;
+    if (made.length !== due) report("cleanup_cut", `${run.workflowId} made ${made.length} of ${due} refunds`);
+  }
+}
+
 /** A cancellation follows a continue-as-new, but may come too late to change how the run ends. */
 function ended({ all, acts, current }, report) {
   for (const { action, workflowId, ok } of all("act")) {
@@ -193,9 +247,13 @@ function ended({ all, acts, current }, report) {
 function finished({ all, acts, runs, current }, report) {
   const wasEnded = (action, run) =>
     run !== undefined &&
-    (acts(action, run.workflowId).length > 0 || wasEnded(action, runs.get(run.start.parent?.runId)?.run));
+    (acts(action, run.workflowId).length > 0 || endedFromAbove(action, runs.get(run.start.parent?.runId)?.run));
+  const endedFromAbove = (action, parent) =>
+    (action === "cancel" && parent?.type === "fickle") || wasEnded(action, parent);
   const judge = (workflowId, name, input, result) => {
-    const right = RIGHT_VALUES[name]?.(input) ?? Array.from({ length: input.count }, (_, note) => note);
+    const notes = Array.from({ length: input.count }, (_, note) => note);
+    const right =
+      RIGHT_VALUES[name]?.(input) ?? notes.filter((note) => !input.closes || [result?.value].flat().includes(note));
     const value = Array.isArray(result?.value) ? result.value.toSorted((a, b) => a - b) : result?.value;
     if (!isDeepStrictEqual(value, right)) report("wrong_value", `${workflowId} (${name}) gave ${value}, not ${right}`);
   };

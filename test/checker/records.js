@@ -9,7 +9,7 @@
 //   { type: "act", action, from, to?, ok, ... }        an operator's command, also one that failed: see `act`
 //       drain, resume: buildId     move: fromFamily, toFamily     requeue: nothing more
 //       cancel, terminate: workflowId     retry: workflowId, family?
-// Written by the workload's handlers:  execution
+// Written by the workload's handlers:  execution, end
 // Written by `recordCommits`:          write, grant   (a killed process may lose some; the checker allows for that)
 // Written by `readStored`, at the end: run, task
 

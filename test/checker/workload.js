@@ -20,24 +20,37 @@ export const note = defineSignal("note");
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
+const abortOf = (signal) =>
+  new Promise((_, reject) => {
+    signal.throwIfAborted();
+    signal.addEventListener("abort", () => reject(signal.reason));
+  });
 
 /**
  * The `workflows` and `activities` of one worker. Each call of a handler gives `record` an `execution`, and its
- * result names that execution, so the checker can tell whose result was accepted.
+ * result names that execution, so the checker can tell whose result was accepted. An input names the sagas that it
+ * `worksFor`, and the one that it `undoes`.
  */
 export function definitions(buildId, { workerId, record, now = Date.now, sleep, timeout } = {}) {
   const code = CODE_OF_FAMILY[BUILDS[buildId].current];
+  const pause = sleep ?? ((ms) => new Promise((resolve) => setTimeout(resolve, ms)));
   let executions = 0;
   const activity = (name, compute) =>
     defineActivity({
       name,
       retry: { attempts: 20, backoff: "20ms" },
       timeout,
-      async run({ idempotencyKey: taskId, family, attempt }, input) {
+      async run(ctx, input) {
+        const { idempotencyKey: taskId, family, attempt } = ctx;
+        const { ms, heeds, worksFor, undoes } = input;
         const id = `${workerId}/${++executions}`;
-        record({ type: "execution", id, workerId, taskId, family, at: now() });
-        if (input.ms) await (sleep?.(input.ms) ?? new Promise((resolve) => setTimeout(resolve, input.ms)));
-        return { value: compute(input, attempt), execution: id };
+        record({ type: "execution", id, workerId, taskId, family, worksFor, undoes, at: now() });
+        try {
+          if (ms) await (heeds && ctx.signal ? Promise.race([pause(ms), abortOf(ctx.signal)]) : pause(ms));
+          return { value: compute(input, attempt), execution: id };
+        } finally {
+          if (worksFor) record({ type: "end", id, at: now() });
+        }
       },
     });
   const add = activity("add", ({ n, more }) => n + more);
@@ -50,6 +63,11 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
   const doomed = activity("doomed", () => {
     throw new NonRetryableError("Never.");
   });
+  const charge = activity("charge", ({ n, declined }) => {
+    if (declined) throw new NonRetryableError("Declined.");
+    return n;
+  });
+  const refund = activity("refund", () => 0);
 
   const call = async (ctx, ...args) => (await ctx.activity(...args)).value;
   const workflow = (name, run, retry) =>
@@ -101,15 +119,79 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
     if (next % 2) await call(ctx, double, { n: 0 });
     return ctx.continueAsNew({ count, ms, notes: [...notes, next] });
   });
+  // It gives up `rounds` waits. Then it `closes`, while notes may be on their way, or waits for the rest.
+  const listen = workflow("listen", async (ctx, { count, ms, rounds, style, closes }) => {
+    const notes = [];
+    let kept;
+    const patiently = {
+      timed: () => ctx.waitForSignal(note, { timeout: ms }),
+      raced: () => Promise.race([ctx.waitForSignal(note), ctx.sleep(ms)]),
+      kept() {
+        kept ??= ctx.waitForSignal(note);
+        return Promise.race([kept, ctx.sleep(ms)]);
+      },
+      shielded: () =>
+        Promise.race([ctx.shield((safe) => safe.waitForSignal(note, { timeout: 2 * ms })), ctx.sleep(ms)]),
+    }[style];
+    for (let left = rounds; notes.length < count && (left > 0 || !closes); ) {
+      const next = await (left > 0 ? patiently() : (kept ?? ctx.waitForSignal(note)));
+      if (next === undefined) {
+        left--;
+      } else {
+        notes.push(next);
+        kept = undefined;
+        if (next % 2) await call(ctx, double, { n: 0 });
+      }
+    }
+    return notes;
+  });
+
+  const WORK = {
+    single: (ctx, job) => ctx.activity(charge, job),
+    serial: (ctx, job) => ctx.activity(charge, { ...job, declined: false }).then(() => ctx.activity(charge, job)),
+    // Neither is declined: `Promise.all` would then leave the other running, with or without a cancellation.
+    parallel: (ctx, job) =>
+      Promise.all([1, 0.3].map((share) => ctx.activity(charge, { ...job, ms: share * job.ms, declined: false }))),
+    raced: (ctx, job) => Promise.race([ctx.activity(charge, job), ctx.waitForSignal(note)]),
+    shielded: (ctx, job) => ctx.shield((safe) => WORK.serial(safe, job)),
+    child: (ctx, job) => ctx.child(saga, { ...job, work: "single" }),
+  };
+  const UNDO = {
+    single: (ctx, job) => ctx.activity(refund, job),
+    parallel: (ctx, job) => Promise.all([ctx.activity(refund, job), ctx.activity(refund, { ...job, ms: 0 })]),
+    shielded: (ctx, job) =>
+      ctx.shield(async (safe) => {
+        await safe.activity(refund, job);
+        await safe.sleep(job.ms / 4);
+        await safe.activity(refund, job);
+      }),
+  };
+  const saga = workflow("saga", async (ctx, input) => {
+    const { n, ms, heeds, work, undo, worksFor = [] } = input;
+    const id = `${ctx.workflowId} ${ctx.random()}`;
+    try {
+      await WORK[work](ctx, { ...input, worksFor: [...worksFor, id] });
+      await ctx.activity(double, { n });
+    } catch (error) {
+      await UNDO[undo](ctx, { ms, heeds, worksFor, undoes: id });
+      if (error.code !== "activity_failed") throw error;
+    }
+    return n;
+  });
+  // It closes at any point of its child's life, which cancels that.
+  const fickle = workflow("fickle", async (ctx, input) => {
+    await Promise.race([ctx.child(saga, input), ctx.sleep(3 * ctx.random() * input.ms)]);
+    return input.n;
+  });
 
   if (BUILDS[buildId].queue === OTHER_QUEUE) return { workflows: [], activities: [ship] };
   return {
-    workflows: [order, fan, remote, nap, stubborn, unlucky, chain, parent, collect],
-    activities: [add, double, flaky, doomed],
+    workflows: [order, fan, remote, nap, stubborn, unlucky, chain, parent, collect, listen, saga, fickle],
+    activities: [add, double, flaky, doomed, charge, refund],
   };
 }
 
-/** By type, from the input. The value of `collect` is its notes, in the order in which they arrived. */
+/** By type, from the input. The value of `collect` and of `listen` is its notes, in the order in which they arrived. */
 export const RIGHT_VALUES = {
   order: ({ n }) => 2 * n + 2,
   fan: ({ n, width }) => width * n + sum(range(width)),
@@ -120,23 +202,42 @@ export const RIGHT_VALUES = {
   chain: ({ n, left }) => n * 2 ** left,
   parent: ({ n }) => 8 * n + 4,
   double: ({ n }) => 2 * n,
+  saga: ({ n }) => n,
+  fickle: ({ n }) => n,
 };
 
-const TYPES = [...Object.keys(RIGHT_VALUES), "collect"];
+/** How many refunds each `undo` of a saga makes. */
+export const REFUNDS = { single: 1, parallel: 2, shielded: 2 };
+
+const LISTENERS = ["collect", "listen"];
+const TYPES = [...Object.keys(RIGHT_VALUES), ...LISTENERS];
 
 /**
  * Something to start with `app.start(name, input, { queue: QUEUE, kind, id })`, and the distinct `notes` to signal
  * it with. Its slow activities and timers take up to `longestMs`.
  */
-export function pickJob(random, longestMs) {
+export function pickJob(random, longestMs, name = TYPES[Math.floor(random() * TYPES.length)]) {
   const below = (limit) => Math.floor(random() * limit);
-  const name = TYPES[below(TYPES.length)];
+  const pick = (...items) => items[below(items.length)];
   const count = 1 + below(name === "collect" ? 8 : 4);
-  const more = { fan: { width: count + 1 }, chain: { left: count, upgrade: random() < 0.3 }, collect: { count } };
+  const saga = {
+    work: pick("single", "serial", "parallel", "raced", "shielded", "child"),
+    undo: pick(...Object.keys(REFUNDS)),
+    declined: pick(true, false),
+    heeds: pick(true, false),
+  };
+  const more = {
+    fan: { width: count + 1 },
+    chain: { left: count, upgrade: random() < 0.3 },
+    collect: { count },
+    listen: { count, rounds: 1 + below(3), style: pick("timed", "raced", "kept", "shielded") },
+    saga,
+    fickle: saga,
+  };
   return {
     name,
     kind: name === "double" ? "activity" : "workflow",
     input: { n: below(1000), ms: Math.floor(random() ** 3 * longestMs), ...more[name] },
-    notes: name === "collect" ? range(count) : [],
+    notes: LISTENERS.includes(name) ? range(count) : [],
   };
 }

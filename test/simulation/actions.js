@@ -97,14 +97,29 @@ async function start(scene, ms, job = pickJob(scene.world.random, 1.5 * scene.pl
 
 async function end(scene, action, ms) {
   const { world } = scene;
-  const { workflowId, name } = recentStart(scene) ?? {};
+  const { workflowId, input } = recentStart(scene) ?? {};
   if (!workflowId) return;
   await operate(scene, { action, workflowId }, (ops) => ops[action](workflowId));
-  // Nobody would send the notes again that a retried `collect` had already taken.
-  if (name === "collect" || world.chance(0.3)) return;
+  // Nobody would send the notes again that a retried run had already taken, and waits for.
+  if ((input.count && !input.closes) || world.chance(0.3)) return;
   await world.sleep(ms / 4);
   const family = world.chance(0.5) ? world.pick(FAMILIES) : undefined;
   await operate(scene, { action: "retry", workflowId, family }, (ops) => ops.retry(workflowId, { family }));
+}
+
+/** Cancels a saga at any instant from its start to the end of its clean-up. */
+async function regret(scene, ms) {
+  const { world, plan } = scene;
+  const job = pickJob(world.random, plan.leaseMs, "saga");
+  const workflowId = await start(scene, ms, job);
+  await world.sleep(world.random() * (2 * job.input.ms + 10 * plan.latencyMs));
+  await operate(scene, { action: "cancel", workflowId }, (ops) => ops.cancel(workflowId));
+}
+
+/** Notes arrive at about the time when their run stops waiting for them. */
+function lastCall(scene, ms) {
+  const job = pickJob(scene.world.random, 0, "listen");
+  return start(scene, ms, { ...job, input: { ...job.input, ms: Math.floor(ms / 8), closes: true } });
 }
 
 /** At once, or somewhere on the way of the process's next commit, where it hurts most. */
@@ -178,6 +193,8 @@ export const ACTIONS = {
   },
   cancel: (scene, ms) => end(scene, "cancel", ms),
   terminate: (scene, ms) => end(scene, "terminate", ms),
+  regret,
+  lastCall,
   drain,
   ambush,
   usurp,

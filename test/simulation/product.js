@@ -22,6 +22,11 @@ export const GUARDS = {
   drain: ["core/admission.js", 'workerStatus(member, now) === "draining"', "false"],
   hints: ["core/tasks.js", 'task.state === "ready" && task.at <= lostBefore', "false"],
   format: ["router/writer.js", "this.requireFormat(call.operation, draft);", ""],
+  // A cancellation waits for work, and spares clean-up. A signal goes only to a wait that is awaited, or is counted.
+  patience: ["core/tasks.js", 'if (task?.state !== "leased")', "if (true)"],
+  cleanup: ["workflow/execution.js", "this.cancellation.spares(command)", "false"],
+  awaited: ["workflow/inbox.js", "if (reader.isAwaited())", "if (true)"],
+  unread: ["core/runs.js", "!next && state.unread.count", "false"],
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],

@@ -23,6 +23,9 @@ export async function simulate(product, plan) {
     if (type !== "run") continue;
     scene.count(`run from ${run.start.origin}`);
     if (events.some((event) => event.type === "run_moved")) scene.count("run moved");
+    if (events.some((event) => event.type === "steps_stopped")) scene.count("work stopped");
+    if (run.type === "saga") scene.count(`saga ${run.status}`);
+    if (run.type === "listen" && run.status === "completed" && run.unreadSignals) scene.count("signal left unread");
   }
   scene.count("step", world.steps);
   return { violations: [...check(records, { slackMs: 2 * plan.skewMs + 1 }), ...scene.violations], records, counts };

@@ -12,6 +12,7 @@ const OUTCOMES = [
   ...["compatibility_blocked", "worker_draining", "stale_fence"].map((reason) => `refused ${reason}`),
   ...["task dead", "run moved", "run named as blocked"],
   ...["start of a later format", "run raised", "refused unsupported_format"],
+  ...["saga completed", "saga cancelled", "work stopped", "signal left unread"],
 ];
 
 describe("the simulation", { timeout: 300_000 }, () => {
@@ -34,6 +35,10 @@ describe("the simulation", { timeout: 300_000 }, () => {
     ["the drain check", "drain", "lease_after_drain"],
     ["the format check", "format", "above_format"],
     ["the replacement of lost hints", "hints", "unfinished"],
+    ["the wait for cancelled work", "patience", "undo_early"],
+    ["the sparing of clean-up", "cleanup", "cleanup_cut"],
+    ["the check that a wait is awaited", "awaited", "signal_vanished"],
+    ["the count of unread signals", "unread", "signal_vanished"],
   ])("fails without %s", async ([, guard, rule], { signal }) => {
     const { failures, exitCode } = await simulate(`--without ${guard} --until ${rule}`, signal);
     expect(failures.at(-1)?.violations).toContainEqual(expect.objectContaining({ rule }));
