@@ -34,7 +34,9 @@ const WORD = /(\b(?:HTTP|status|code)\W{1,3}\d{3}\b)|[\p{L}\p{N}_-]+/giu;
 
 /** The error without what differs from run to run: its id, and each word with a digit, unless that is a status code. */
 function patternOf(error: string, workflowId: string): string {
-  return error.replace(WORD, (word, code) => (!code && (word === workflowId || /\d/.test(word)) ? GAP : word));
+  // An id of one word is left to the rule for words, so that it is not cut out of a longer one.
+  const text = /^[\p{L}\p{N}_-]+$/u.test(workflowId) ? error : error.replaceAll(workflowId, GAP);
+  return text.replace(WORD, (word, code) => (!code && (word === workflowId || /\d/.test(word)) ? GAP : word));
 }
 
 /** Says whether there was room for it. */

@@ -60,7 +60,7 @@ function criteria(selector: Selector): [words: string, part: Selector][] {
   const { statuses, queue, family, type, build, since, until, error, failedActivity, tags = {}, ids } = selector;
   const iso = (at: number): string => new Date(at).toISOString();
   const all: ([string, Selector] | undefined | false | "")[] = [
-    ids && [`has one of the ${ids.size} ids`, { ids }],
+    ids && ["has one of these ids", { ids }],
     statuses && [`is ${statuses.join(" or ")}`, { statuses }],
     queue && [`is on queue ${quote(queue)}`, { queue }],
     family && [`is in family ${quote(family)}`, { family }],
@@ -78,17 +78,14 @@ function criteria(selector: Selector): [words: string, part: Selector][] {
 /** Adds one criterion after another, and names the first that leaves no run. */
 async function whyNoRun(router: Router, selector: Selector): Promise<string | undefined> {
   if (selector.ids?.size === 0) return "The list of ids is empty.";
-  const all = criteria(selector);
-  let met = 0;
-  for (let narrowed: Selector = {}; met < all.length - 1; met++) {
-    narrowed = { ...narrowed, ...all[met]?.[1] };
-    if ((await findRuns({ router }, narrowed, { limit: 1 })).length === 0) break;
+  const met: string[] = [];
+  const narrowed: Selector = {};
+  for (const [words, part] of criteria(selector)) {
+    const [found] = await findRuns({ router }, Object.assign(narrowed, part), { limit: 1 });
+    if (!found) return met.length === 0 ? `None ${words}.` : `Some run ${met.join(" and ")}, but no such run ${words}.`;
+    met.push(words);
   }
-  const [passed, [failed]] = [all.slice(0, met), all[met] ?? []];
-  if (!failed) return undefined;
-  return met === 0
-    ? `None ${failed}.`
-    : `Some run ${passed.map(([words]) => words).join(" and ")}, but no such run ${failed}.`;
+  return undefined;
 }
 
 /** What to say when a filter matched nothing. With `strict`, a queue or family that does not exist is an error. */

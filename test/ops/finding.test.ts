@@ -105,6 +105,24 @@ test("failures are grouped whatever ids their errors name, and a group's error s
   expect(await find({ error: groups[0].error })).toBe("carrier-1 carrier-2 carrier-3");
 });
 
+test("an id of any shape does not split a group, but a status code does", async () => {
+  const app = testApp();
+  const call = defineActivity({
+    name: "call",
+    run(ctx, code: number) {
+      throw new NonRetryableError(`No mail for ${ctx.workflowId} (status ${code})`);
+    },
+  });
+  await deploy(app, "v1", { activities: [call] });
+  for (const id of ["ann@example.com", "bo", "o", "注文"]) await app.start(call, 503, { queue, id });
+  await app.start(call, 404, { queue, id: "gone" });
+  await app.advance(0);
+  expect((await app.ops.failures({ failedActivity: "call" })).groups).toMatchObject([
+    { count: 4, activity: "call", error: "NonRetryableError: No mail for … (status 503)" },
+    { count: 1, error: "NonRetryableError: No mail for gone (status 404)" },
+  ]);
+});
+
 test("bulk commands take the same selection, and none acts without one", async () => {
   const { app, ops, find } = await shop();
   const before = await stored(app);
