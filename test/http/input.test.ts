@@ -165,6 +165,10 @@ async function makeWorld(name: string, routeId: string) {
     "activity_type",
     "name",
     "message",
+    "build",
+    "error",
+    "failed_activity",
+    "ids",
   ];
   return {
     ...Object.fromEntries(names.map((key) => [key, name])),
@@ -180,6 +184,9 @@ async function makeWorld(name: string, routeId: string) {
     backoff: "1s",
     timeout: "1h",
     duration: "30d",
+    since: "1h",
+    until: "0s",
+    tags: "shop=a",
   };
 }
 
