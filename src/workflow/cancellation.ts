@@ -50,6 +50,11 @@ export class Cancellation {
     return this.state === "pending" && !waits.some(holds);
   }
 
+  /** Whether a branch still answers it. `Promise.all` fails with the first that has done so, and does not wait for the rest. */
+  isBeingAnswered(waits: Waits): boolean {
+    return waits.some((wait) => (wait.shielded || kindOf(wait.command).isWork) && wait.isAwaited());
+  }
+
   deliver(): void {
     this.state = "delivered";
     for (const answer of this.interrupted.splice(0)) answer.reject(this.error());

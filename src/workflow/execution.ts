@@ -45,6 +45,8 @@ export class Execution implements Calls {
   private readonly inbox = new Inbox<Wait & Reader>();
   private readonly cancellation = new Cancellation();
   private readonly patches = new Map<string, boolean>();
+  /** What the function threw after a cancellation. It becomes the end once the other branches have cleaned up. */
+  private thrown: Ending | undefined;
   private steps = 0;
   private time = 0;
   private beginsAt = 0;
@@ -76,6 +78,7 @@ export class Execution implements Calls {
     });
     if (!this.active) this.strayed = true;
     if (this.end || this.strayed) return promise as Promise<T>;
+    if (this.thrown) this.departs();
     try {
       const command = make(this.steps + 1, Math.max(this.time, this.beginsAt));
       if (kindOf(command).isWork && this.waits.work >= OPEN_STEPS) {
@@ -92,6 +95,7 @@ export class Execution implements Calls {
 
   finish(end: Ending): void {
     if (!this.active) this.strayed = true;
+    this.end ??= this.thrown;
     this.end ??= end.type === "continue" ? { ...end, heardCancel: this.cancellation.state === "delivered" } : end;
   }
 
@@ -163,6 +167,8 @@ export class Execution implements Calls {
       await this.promises.run(next);
       this.active = false;
       this.cancellation.noteRest();
+      if (this.thrown && this.cancellation.isBeingAnswered(this.waits)) this.departs();
+      else this.end ??= this.thrown;
     }
     if (this.rules === 1) return;
     if (this.inbox.withholds) this.departs();
@@ -218,7 +224,9 @@ export class Execution implements Calls {
     } catch (error) {
       if (!this.end && isBug(error)) this.bug = error;
       const retry = isFinal(error) ? undefined : this.definition.retry;
-      this.finish({ type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry });
+      const end: Ending = { type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry };
+      if (this.rules > 1 && this.cancellation.state === "delivered" && this.active) this.thrown = end;
+      else this.finish(end);
     }
   }
 
@@ -234,7 +242,7 @@ export class Execution implements Calls {
       wait.isAwaited = this.promises.watch(promise, () => this.inbox.rouse(reader));
       this.inbox.add(reader);
       this.readEagerly(command.name);
-    } else if (shielded && !kindOf(command).isWork) {
+    } else if (shielded || this.cancellation.state === "delivered") {
       wait.isAwaited = this.promises.watch(promise, () => {});
     }
   }

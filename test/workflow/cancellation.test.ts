@@ -73,6 +73,23 @@ describe("clean-up is not cut short", () => {
     expect(run.state.run).toMatchObject({ status: "cancelled", error: { cause: { message: "declined" } } });
   });
 
+  test.each<[string, Code]>([
+    ["has cleaned up", saga((ctx) => ctx.sleep("1d"), twoSteps)],
+    ["had nothing to undo", (ctx) => ctx.sleep("1d")],
+  ])("in one branch, by another that %s", async (_, other) => {
+    const run = story((ctx) => Promise.all([other(ctx), saga((ctx) => ctx.sleep("1d"), twoSteps)(ctx)]));
+    await run.play(cancelled);
+    while (run.state.running) await run.decide(done([...run.state.open.keys()][0]));
+    expect([run.state.open.size, run.calls().at(-1), run.state.run.status]).toEqual([0, "free", "cancelled"]);
+  });
+
+  test("unless the workflow has raced it against a deadline", async () => {
+    const bounded: Code = (ctx) => Promise.race([ctx.activity(refund), ctx.sleep("1m")]);
+    const run = story(saga((ctx) => ctx.sleep("1d"), bounded));
+    await run.play(cancelled, fired(3));
+    expect([run.state.run.status, run.state.run.format]).toEqual(["cancelled", undefined]);
+  });
+
   test("under a shield, after which the cancellation still comes", async () => {
     const run = story(async (ctx) => {
       await Promise.race([ctx.sleep("1d"), ctx.shield((safe) => safe.sleep("1h").then(() => twoSteps(safe)))]);
