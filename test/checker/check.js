@@ -215,19 +215,21 @@ function undoneLast({ all, runs, outcomes }, report, slackMs) {
   }
 }
 
-/** A saga that was cancelled or had a failure makes all its refunds, undisturbed, unless it is terminated. */
+/** A saga that was cancelled or had a failure makes refunds, and each branch all of its own, unless it is terminated. */
 function undoneWholly({ all }, report) {
   for (const { run, events } of all("run")) {
     if (run.type !== "saga" || run.status === "running" || run.status === "terminated") continue;
     const stepsOf = (fits) => events.filter(fits).flatMap((event) => event.steps ?? event.step);
     const completed = stepsOf((event) => event.type === "activity_completed");
     const disturbed = stepsOf((event) => event.steps);
-    const made = stepsOf((event) => event.name === "refund").filter(
-      (step) => completed.includes(step) && !disturbed.includes(step),
-    );
+    const refunds = events.filter((event) => event.name === "refund");
     const failed = run.status !== "completed" || events.some((event) => event.error);
-    const due = failed ? REFUNDS[parse(run.input).undo] : 0;
-    if (made.length !== due) report("cleanup_cut", `${run.workflowId} made ${made.length} of ${due} refunds`);
+    if (failed && refunds.length === 0) report("cleanup_cut", `${run.workflowId} made no refund`);
+    const due = REFUNDS[parse(run.input).undo];
+    for (const [branch, begun] of groupBy(refunds, (refund) => parse(refund.input).undoes)) {
+      const made = begun.filter(({ step }) => completed.includes(step) && !disturbed.includes(step)).length;
+      if (made !== due) report("cleanup_cut", `${branch} made ${made} of ${due} refunds`);
+    }
   }
 }
 

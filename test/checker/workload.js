@@ -154,7 +154,7 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
       Promise.all([1, 0.3].map((share) => ctx.activity(charge, { ...job, ms: share * job.ms, declined: false }))),
     raced: (ctx, job) => Promise.race([ctx.activity(charge, job), ctx.waitForSignal(note)]),
     shielded: (ctx, job) => ctx.shield((safe) => WORK.serial(safe, job)),
-    child: (ctx, job) => ctx.child(saga, { ...job, work: "single" }),
+    child: (ctx, job) => ctx.child(saga, { ...job, work: "single", twin: false }),
   };
   const UNDO = {
     single: (ctx, job) => ctx.activity(refund, job),
@@ -166,7 +166,7 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
         await safe.activity(refund, job);
       }),
   };
-  const saga = workflow("saga", async (ctx, input) => {
+  const branch = async (ctx, input) => {
     const { n, ms, heeds, work, undo, worksFor = [] } = input;
     const id = `${ctx.workflowId} ${ctx.random()}`;
     try {
@@ -176,7 +176,12 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
       await UNDO[undo](ctx, { ms, heeds, worksFor, undoes: id });
       if (error.code !== "activity_failed") throw error;
     }
-    return n;
+  };
+  // A `twin` is never declined, and has quicker work and a quicker clean-up of its own.
+  const saga = workflow("saga", async (ctx, input) => {
+    const twins = input.twin ? [{ ...input, ms: 0, work: "single", declined: false }] : [];
+    await Promise.all([input, ...twins].map((each) => branch(ctx, each)));
+    return input.n;
   });
   // It closes at any point of its child's life, which cancels that.
   const fickle = workflow("fickle", async (ctx, input) => {
@@ -225,6 +230,7 @@ export function pickJob(random, longestMs, name = TYPES[Math.floor(random() * TY
     undo: pick(...Object.keys(REFUNDS)),
     declined: pick(true, false),
     heeds: pick(true, false),
+    twin: pick(true, false, false),
   };
   const more = {
     fan: { width: count + 1 },
