@@ -60,6 +60,8 @@ export async function run(stage) {
     }
     return times;
   }
+  // A cold process would make the small namespace look slow.
+  await among(SMALL);
   const [small, large] = [await among(SMALL), await among(LARGE)];
   return Object.keys(SEARCHES).map((what, at) => tools.growth(what, small[at], large[at], 10));
 }
