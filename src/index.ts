@@ -13,15 +13,18 @@ export {
   NonRetryableError,
   RunError,
 } from "./core/errors.js";
+export type { LimitOptions } from "./core/permits.js";
 export type { Received } from "./core/received.js";
 export type { RetryOptions } from "./core/retry.js";
 export type { Tags } from "./core/tags.js";
 export type { AuditView } from "./ops/audit.js";
 export type { BulkResult } from "./ops/bulk.js";
+export type { PauseChange } from "./ops/commands/parking.js";
 export type { FailuresView } from "./ops/failures.js";
 export type { BuildsView, BuildView, FleetView, NewRunsView, RouteView } from "./ops/fleet.js";
 export type { HistoryView } from "./ops/history.js";
 export type { Ops, RequeueOptions, Selection } from "./ops/ops.js";
+export type { LimitView, PauseView } from "./ops/parking.js";
 export type { CheckResult, MoveResult } from "./ops/replay.js";
 export type { Retirement } from "./ops/retire.js";
 export type { BuildChange } from "./ops/rollout.js";

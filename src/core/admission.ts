@@ -1,7 +1,7 @@
 import { type Refusal, refuse } from "./errors.js";
 import { supports } from "./families.js";
 import { canRead } from "./format.js";
-import type { Build, Kind, Lane, QueueRecord, TaskKind, WorkerRecord } from "./model.js";
+import type { Build, Gate, Kind, Lane, QueueRecord, TaskKind, WorkerRecord } from "./model.js";
 import { quote } from "./names.js";
 
 export const WORKER_STATUSES = ["active", "draining", "stale"] as const;
@@ -11,6 +11,8 @@ export type WorkerStatus = (typeof WORKER_STATUSES)[number];
 export interface Member {
   worker: WorkerRecord;
   queue: QueueRecord | undefined;
+  /** For the claim of a task that has a limit. */
+  gate?: Gate;
 }
 
 export function findBuild(queue: QueueRecord | undefined, buildId: string): Build | undefined {

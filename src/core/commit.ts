@@ -1,5 +1,5 @@
 import type { HistoryEvent } from "./events.js";
-import type { Run, Task } from "./model.js";
+import type { GateRecord, Run, Task } from "./model.js";
 
 /**
  * Everything that one transaction writes. It applies whole, or not at all if any of its conditions fails.
@@ -29,6 +29,8 @@ export interface Commit {
   abortedTasks: string[];
   /** Given this format and a new version if they exist, whoever holds them. */
   raisedTasks: { ids: string[]; format: number }[];
+  /** Condition: the stored version is one less, or there is none for version 1. Kept while its rate needs it. */
+  gates: GateRecord[];
   /** Request ids to remember. Condition: none is known. */
   receipts: string[];
   /** Condition: each named queue's record has this version. It is not written, and not held against a change. */
@@ -47,6 +49,7 @@ export function emptyCommit(): Commit {
     finishedTasks: [],
     abortedTasks: [],
     raisedTasks: [],
+    gates: [],
     receipts: [],
     queues: [],
   };

@@ -35,7 +35,8 @@ function record({ run }: RunState, decision: Decision, stamp: Stamp): Decided & 
   const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
   const [taken, patches] = [some(decision.taken), some(decision.patches)];
   const tags = decision.tags && !isDeepStrictEqual(decision.tags, run.tags) ? decision.tags : undefined;
-  const needed = patches || tags ? 2 : formatOf(decision);
+  const limited = decision.commands.some((command) => command.type === "activity_scheduled" && command.policy.limit);
+  const needed = patches || tags || limited ? 2 : formatOf(decision);
   const format = needed > formatOf(run) ? needed : undefined;
   const goesOn = (format ?? formatOf(run)) > 1 ? "none" : undefined;
   return {

@@ -1,7 +1,10 @@
 import { type Fleet, findGap } from "./coverage.js";
 import { FORMAT, formatOf, unsupportedFormat } from "./format.js";
-import type { Kind, Run, Task } from "./model.js";
+import type { Kind, Pause, QueueRecord, Run, Task } from "./model.js";
 import { quote, shellWord } from "./names.js";
+import { isParked } from "./parking.js";
+import { describePause, findPause } from "./pauses.js";
+import { describeLimit, limitOf } from "./permits.js";
 import { type Command, kindOf, STEPS } from "./steps/index.js";
 
 export interface Diagnosis {
@@ -13,6 +16,8 @@ export interface Diagnosis {
     | "replay_diverged"
     | "workflow_bug"
     | "unknown_type"
+    | "paused"
+    | "limited"
     | "retrying"
     | "executing"
     | "queued"
@@ -37,10 +42,10 @@ export function diagnose(run: Run, tasks: Task[], steps: Command[], fleet: Fleet
     return { code: run.status, message, remedy: `Start it afresh: kinroute retry ${id}` };
   }
   const work = tasks.filter((task) => task.kind !== "message");
-  const progress = diagnoseFormat(run) ?? diagnoseTasks(run, work) ?? diagnoseWait(run, tasks, steps);
+  const progress = diagnoseFormat(run) ?? diagnoseTasks(run, work, fleet) ?? diagnoseWait(run, tasks, steps);
 
   // A run that sleeps, or whose activity is under way elsewhere, still needs a workflow worker afterwards.
-  const waiting = work.filter((task) => task.state !== "leased");
+  const waiting = work.filter((task) => task.state !== "leased" && !isParked(task) && !pauseOf(task, fleet));
   const ready = waiting.filter((task) => task.state === "ready");
   const lanes = [...ready, ...waiting, ...(run.kind === "workflow" ? [run] : [])];
   const checked = new Set<string>();
@@ -60,7 +65,30 @@ function diagnoseFormat(run: Run): Diagnosis | undefined {
   return { code: "unsupported_format", message: unsupportedFormat("The run").message, remedy: null };
 }
 
-function diagnoseTasks(run: Run, tasks: Task[]): Diagnosis | undefined {
+const queueOf = (task: Task, fleet: Fleet): QueueRecord | undefined =>
+  fleet.queues.find(({ name }) => name === task.queue);
+const pauseOf = (task: Task, fleet: Fleet): Pause | undefined => findPause(queueOf(task, fleet), task, fleet.now);
+
+/** A task that has yet to be parked is held by its pause all the same. */
+function diagnosePause(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
+  for (const task of tasks) {
+    const pause = task.state !== "leased" && pauseOf(task, fleet);
+    if (!pause) continue;
+    const { message, remedy } = describePause(task.queue, pause);
+    return { code: "paused", message: `${label(task)} waits, and spends no attempt. ${message}`, remedy };
+  }
+  return undefined;
+}
+
+function diagnoseLimit(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
+  const task = tasks.find(({ state }) => state === "limited");
+  const limit = task && limitOf(queueOf(task, fleet), task);
+  if (!limit) return undefined;
+  const message = `${label(task)} waits its turn under the limit of ${describeLimit(limit)}.`;
+  return { code: "limited", message, remedy: null };
+}
+
+function diagnoseTasks(run: Run, tasks: Task[], fleet: Fleet): Diagnosis | undefined {
   const dead = tasks.find((task) => task.state === "dead");
   if (dead) {
     const giveUp =
@@ -84,6 +112,8 @@ function diagnoseTasks(run: Run, tasks: Task[]): Diagnosis | undefined {
     const problem = tasks.find((task) => task.problem?.code === code && task.state !== "leased")?.problem;
     if (problem) return { code, message: problem.message, remedy: remedies[code] };
   }
+  const parked = diagnosePause(tasks, fleet) ?? diagnoseLimit(tasks, fleet);
+  if (parked) return parked;
   const leased = tasks.find((task) => task.state === "leased");
   if (leased?.lease) {
     const { workerId, buildId } = leased.lease;

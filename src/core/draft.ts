@@ -2,7 +2,7 @@ import type { Commit } from "./commit.js";
 import type { Failure, RefusalCode } from "./errors.js";
 import type { EventBody, HistoryEvent } from "./events.js";
 import { formatOf } from "./format.js";
-import type { Run, Task, TaskProgress } from "./model.js";
+import type { Gate, Run, Task, TaskProgress } from "./model.js";
 import { eventBytes, RunState } from "./run-state.js";
 
 /** JSON escaping can double a segment, and a MongoDB document ends at 16 MiB. */
@@ -46,6 +46,8 @@ export class Draft {
   readonly interrupted: string[] = [];
   /** Epochs by worker id. */
   readonly grants = new Map<string, string>();
+  /** Those that it takes permits of. */
+  readonly gates = new Set<Gate>();
   /** The version of each queue record that a pin was taken from without reading it. */
   readonly queues = new Map<string, number>();
   private readonly loaded: { state: RunState; run: Run; length: number } | undefined;
@@ -70,6 +72,18 @@ export class Draft {
   /** The tasks that this draft has made and not yet finished. */
   created(): Task[] {
     return [...this.written.values()].filter((task): task is Task => task !== undefined && !this.stored.has(task.id));
+  }
+
+  /** The gates at which a task has joined the line, or has gained or given up a permit. */
+  stirredGates(): string[] {
+    const gates: string[] = [];
+    for (const [id, task] of this.written) {
+      const was = this.stored.get(id);
+      const gate = task?.gate ?? was?.gate;
+      if (gate === undefined || task?.state === was?.state) continue;
+      if (was?.state === "leased" || task?.state === "leased" || task?.state === "limited") gates.push(gate);
+    }
+    return gates;
   }
 
   add(task: NewTask, delayMs?: number): void {
@@ -131,6 +145,9 @@ export class Draft {
       else commit.finishedTasks.push({ id, was });
     }
     for (const id of this.aborted) commit.abortedTasks.push(id);
+    for (const { id, version, spent } of this.gates) {
+      if (!commit.gates.some((gate) => gate.id === id)) commit.gates.push({ id, version: version + 1, spent });
+    }
     commit.receipts.push(...this.receipts);
     for (const [name, version] of this.queues) {
       if (!commit.queues.some((known) => known[0] === name && known[1] === version))

@@ -46,7 +46,7 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
   const { runId, kind, type, input } = spec;
   const start: Start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
   if (delayMs) start.beginsAt = draft.now + delayMs;
-  if (start.tags) start.format ??= 2;
+  if (start.tags || start.policy?.limit) start.format ??= 2;
   const state = draft.begin(openRun(spec, start));
   if (kind === "workflow" && (input?.length ?? 0) > CARRIED_INPUT_CHARS) {
     addWorkflowTask(draft, state, delayMs);

@@ -25,8 +25,16 @@ export interface RetryPolicy {
   backoffMs: number;
 }
 
+export interface Limit {
+  concurrency?: number;
+  rate?: { count: number; perMs: number };
+  /** A field of the input. The limit holds for each of its values. */
+  key?: string;
+}
+
 export interface ActivityPolicy extends RetryPolicy {
   timeoutMs: number;
+  limit?: Limit;
   /** Only after a start by name: the fields that it gave. The others come from the claiming worker's definition. */
   stated?: ("attempts" | "backoffMs" | "timeoutMs")[];
 }
@@ -92,8 +100,11 @@ export interface Run extends Route, Pin, Formatted {
 /** A `message` task never reaches a worker: a router delivers it to its run when it is due. */
 export type TaskKind = Kind | "message";
 
+export const PARKED_STATES = ["paused", "limited"] as const;
+export type ParkedState = (typeof PARKED_STATES)[number];
+
 /** A finished task is removed; the history keeps its outcome. */
-export const TASK_STATES = ["delayed", "ready", "leased", "dead"] as const;
+export const TASK_STATES = ["delayed", "ready", "leased", "dead", ...PARKED_STATES] as const;
 export type TaskState = (typeof TASK_STATES)[number];
 
 export type Message =
@@ -135,7 +146,7 @@ export interface Problem {
 export interface TaskProgress extends Formatted {
   family: string;
   state: TaskState;
-  /** delayed: when it is due. ready: when its last hint was sent. leased: when the lease ends. dead: since when. */
+  /** delayed: when it is due. ready: when its last hint was sent. leased: when the lease ends. dead: since when. parked: never. */
   at: number;
   /** Every write checks and raises it. */
   version: number;
@@ -152,6 +163,10 @@ export interface TaskProgress extends Formatted {
   /** Its run is being cancelled, so this lease is its last. */
   stopping?: boolean;
   policy?: ActivityPolicy;
+  /** Where it is parked, or whose permit its lease is or was. */
+  gate?: string;
+  /** Its place in the gate's line, from when it is parked until it is leased. */
+  parkedAt?: number;
 }
 
 export interface Task extends Lane<TaskKind>, TaskProgress {
@@ -164,6 +179,23 @@ export interface Task extends Lane<TaskKind>, TaskProgress {
   message?: Message;
   /** Only on the first task of a run, whose input is then the run's. */
   start?: Start;
+}
+
+/** What is stored of a limit, for one type of a task queue or one key of it. */
+export interface GateRecord {
+  id: string;
+  /** Raised by each commit that grants a permit. 0 while nothing is stored. */
+  version: number;
+  /** The permits that count against its rate. */
+  spent: [until: number, count: number][];
+}
+
+/** With what its tasks say about it. */
+export interface Gate extends GateRecord {
+  leased: number;
+  /** Taken out of its line a moment ago, and not yet claimed. */
+  called: number;
+  hasLine: boolean;
 }
 
 /** What a worker says about itself. */
@@ -220,6 +252,18 @@ export interface Build extends Identity, Formatted {
   promotedAt?: number;
 }
 
+export interface Pause {
+  /** Absent: every activity. */
+  type?: string;
+  since: number;
+  until?: number;
+}
+
+export interface TypeLimit {
+  type: string;
+  limit: Limit;
+}
+
 /** A task queue's builds and where its new runs go. Written only when these change, never in a transaction. */
 export interface QueueRecord {
   name: string;
@@ -234,6 +278,9 @@ export interface QueueRecord {
   /** An operator has promoted or ramped here, so a starter's own family no longer counts. */
   managed?: boolean;
   ramp?: { buildId: string; percent: number };
+  pauses?: Pause[];
+  /** As its workers declare them. */
+  limits?: TypeLimit[];
 }
 
 export interface AuditEntry {

@@ -1,4 +1,5 @@
-// The life of a task: delayed → ready → leased → finished, or back to ready, or dead.
+// The life of a task: delayed → ready → leased → finished, or back to ready, or dead. A claim may park it.
+
 import { admit, defines, type Member, unknownType, workerStatus } from "./admission.js";
 import { applyDecision } from "./decisions.js";
 import { type Draft, STALE, type Stale, type TaskResult } from "./draft.js";
@@ -19,6 +20,7 @@ import {
   type WorkerRecord,
 } from "./model.js";
 import { invalid, quote, shellWord } from "./names.js";
+import { passGate } from "./parking.js";
 import { definedPolicy, retryDelayMs, setbackDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { CANCELLED, close, tell } from "./runs.js";
@@ -61,7 +63,7 @@ export function taskNotFound(): Refusal {
   return refuse("task_not_found", "There is no such task. It may have finished.");
 }
 
-/** A refusal writes nothing, so it spends no attempt and leaves the task for the sweeper to offer again. */
+/** A refusal spends no attempt. It parks the task, or writes nothing and leaves it for the sweeper to offer again. */
 export function claim(draft: Draft, task: Task, member: Member | undefined, request: ClaimRequest): Leased | Refusal {
   const { workerId, requestId, leaseMs } = request;
   const { lease } = task;
@@ -70,7 +72,8 @@ export function claim(draft: Draft, task: Task, member: Member | undefined, requ
   }
   const refusal =
     admit(member, task, draft.now) ??
-    (task.state === "ready" ? undefined : refuse("task_not_claimable", `The task is ${task.state}.`));
+    (task.state === "ready" ? undefined : refuse("task_not_claimable", `The task is ${task.state}.`)) ??
+    passGate(draft, task, member as Member);
   const waitedMs = refusal ? undefined : Math.max(0, draft.now - task.at);
   draft.facts.push({ type: "claim", route: task, result: refusal?.refused ?? "granted", waitedMs });
   if (refusal) return refusal;
@@ -80,8 +83,9 @@ export function claim(draft: Draft, task: Task, member: Member | undefined, requ
   if (!draft.grants.has(workerId)) draft.grants.set(workerId, epoch);
   const granted = { workerId, buildId, requestId, fence: task.version + 1, grantedAt: draft.now, durationMs: leaseMs };
   const policy = definedPolicy(task, (member as Member).worker) ?? task.policy;
+  const gate = member?.gate?.id;
   const at = leaseEnd({ policy }, granted, draft.now);
-  return draft.change(task, { state: "leased", lease: granted, at, policy }) as Leased;
+  return draft.change(task, { state: "leased", lease: granted, at, policy, gate, parkedAt: undefined }) as Leased;
 }
 
 /** Whether the task is ready, and its type is all that keeps this worker from it. */
@@ -258,7 +262,7 @@ export function timeoutReport(task: Task): Report & { type: "fail" } {
 
 /** Does what a delayed or leased task's time calls for. The time is checked here, so a renewal that got in first wins. */
 export function wake(draft: Draft, task: Task, owner?: WorkerRecord): boolean | Stale {
-  if (task.at > draft.now || task.state === "ready" || task.state === "dead") return false;
+  if (task.at > draft.now || (task.state !== "delayed" && task.state !== "leased")) return false;
   if (task.state === "delayed") offer(draft, task, {});
   else if (lapse(draft, task as Leased, owner) === STALE) return STALE;
   return true;

@@ -1,4 +1,5 @@
 // The fleet view and the build view. Health, metrics and the console are made from these.
+
 import { z } from "zod";
 import { workerStatus } from "../core/admission.js";
 import { activeWorkers, CAUSES, type Fleet, findGap, type Gap, membersOf } from "../core/coverage.js";
@@ -18,6 +19,7 @@ import { ANY_FAMILY, quote } from "../core/names.js";
 import { activeRamp, lastSeen, pin } from "../core/queues.js";
 import type { Counts } from "../store/store.js";
 import type { CountsAt } from "./counts.js";
+import { LimitView, limitViews, PauseView, pauseViews } from "./parking.js";
 import { count, note, text, texts, time, view } from "./schema.js";
 import { date, identity, WorkerView, workerView } from "./views.js";
 
@@ -39,6 +41,8 @@ export const RouteView = view("Route", {
   readyTasks: count,
   leasedTasks: count,
   delayedTasks: count,
+  pausedTasks: count,
+  limitedTasks: count,
   blockedTasks: count,
   blockedOldestSeconds: z.number(),
   deadTasks: count,
@@ -52,6 +56,8 @@ export type RouteView = z.infer<typeof RouteView>;
 export const FleetView = view("Fleet", {
   routes: z.array(RouteView),
   workers: z.array(WorkerView),
+  pauses: z.array(PauseView),
+  limits: z.array(LimitView),
   warnings: texts,
   /** Behind the present only where there are too many open runs and tasks to count each time. */
   countedAt: time,
@@ -97,7 +103,10 @@ const total = (rows: { count: number }[]): number => rows.reduce((sum, row) => s
 
 /** An idle route without a worker is what a finished rollout leaves behind, and no cause for alarm. */
 export function hasWork(route: RouteView): boolean {
-  return route.openRuns + route.readyTasks + route.delayedTasks + route.deadTasks > 0;
+  return (
+    route.openRuns + route.readyTasks + route.delayedTasks + route.deadTasks + route.pausedTasks + route.limitedTasks >
+    0
+  );
 }
 
 export function routeViews({ fleet, routes, counts }: Snapshot, queue?: string): RouteView[] {
@@ -152,6 +161,8 @@ function routeView(fleet: Fleet, route: Route & Counts): RouteView {
     readyTasks: total(inState("ready")),
     leasedTasks: total(inState("leased")),
     delayedTasks: total(inState("delayed")),
+    pausedTasks: total(inState("paused")),
+    limitedTasks: total(inState("limited")),
     blockedTasks: total(blocked),
     blockedOldestSeconds: Math.round(Math.max(0, ...blocked.map((row) => fleet.now - row.oldestAt)) / 1000),
     deadTasks: total(inState("dead")),
@@ -184,6 +195,8 @@ export function fleetView(snapshot: Snapshot): FleetView {
   return {
     routes: routeViews(snapshot),
     workers,
+    pauses: pauseViews(snapshot.fleet),
+    limits: limitViews(snapshot.fleet),
     warnings: [...new Set(warnings)],
     countedAt: new Date(snapshot.counts.at),
   };

@@ -157,6 +157,7 @@ export class Metrics {
       const [fleet, { workers }] = reading;
       addRouteGauges(gauges, fleet.routes);
       addWorkerGauge(gauges, fleet.workers);
+      addPauseGauge(gauges, fleet.pauses);
       this.follow(fleet.routes, workers, began);
     }
     return Registry.merge([gauges, this.registry]).metrics();
@@ -246,6 +247,12 @@ function addRouteGauges(registry: Registry, routes: RouteView[]): void {
       }
     }
   }
+}
+
+function addPauseGauge(registry: Registry, pauses: FleetView["pauses"]): void {
+  const help = "1 for each pause that holds. The type is empty where it holds every activity.";
+  const metric = gauge(registry, "kinroute_paused", help, ["task_queue", "type"]);
+  for (const { taskQueue, type } of pauses) metric.set({ task_queue: taskQueue, type: type ?? "" }, 1);
 }
 
 function addWorkerGauge(registry: Registry, workers: WorkerView[]): void {

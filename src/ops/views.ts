@@ -1,4 +1,5 @@
 // What users see of the stored records. `toWire` makes the JSON of these.
+
 import { z } from "zod";
 import { type Member, WORKER_STATUSES, workerStatus } from "../core/admission.js";
 import { CAUSES, type Fleet, findGap } from "../core/coverage.js";
@@ -16,6 +17,7 @@ import {
   TASK_STATES,
   type Task,
 } from "../core/model.js";
+import { isParked } from "../core/parking.js";
 import { decodePayload } from "../core/payload.js";
 import { count, text, texts, time, view } from "./schema.js";
 
@@ -121,7 +123,7 @@ export const TaskView = view("Task", {
   buildId: text.nullable(),
   workerId: text.nullable(),
   problem: problem.nullable(),
-  /** delayed: when it is due. ready: when it was last offered. leased: when the lease ends. dead: since when. */
+  /** delayed: when it is due. ready: when it was last offered. leased: when the lease ends. Otherwise: since when. */
   at: time,
 });
 export type TaskView = z.infer<typeof TaskView>;
@@ -144,7 +146,7 @@ export function taskView(task: Task & Lane, fleet: Fleet): TaskView {
     buildId: lease?.buildId ?? null,
     workerId: lease?.workerId ?? null,
     problem: task.problem ?? null,
-    at: new Date(task.at),
+    at: new Date(isParked(task) ? (task.parkedAt as number) : task.at),
   };
 }
 

@@ -5,7 +5,9 @@ import type { Draft } from "../core/draft.js";
 import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
 import { formatOf } from "../core/format.js";
-import type { Condition, Lane, Pin, QueueRecord, Route, Run, Task, TaskKind, WorkerRecord } from "../core/model.js";
+import type { Condition, Gate, Pin, QueueRecord, Route, Run, Task, WorkerRecord } from "../core/model.js";
+import { findPause } from "../core/pauses.js";
+import { declaredLimits, gateOf, limitOf } from "../core/permits.js";
 import { join, leave, passDefault, pin } from "../core/queues.js";
 import { defaultTypes, shortfallWarnings } from "../core/shortfall.js";
 import type { Report } from "../core/tasks.js";
@@ -33,13 +35,17 @@ export interface Assignment {
 export type QueueChange = (queue: QueueRecord, workers: WorkerRecord[], now: number) => QueueRecord;
 
 const HEARTBEATS_PER_TTL = 6;
+/** Room is kept this long for a task that was called from a gate's line. After that its hint may be lost. */
+const CALL_MS = 5000;
 /** No commit of ours pauses this long between its two round trips unless its process has died or frozen. */
 export const IDLE_TRANSACTION_MS = 4000;
 
-/** Workers, their builds, and the drain intent. */
+/** Workers, their builds, and what a claim is judged by: drains, pauses and limits. */
 export class Registry {
   /** Read after the call was made; calls that come together share the read. */
   readonly fleet: () => Promise<Fleet>;
+  /** Read in the same way. */
+  readonly gate: (id: string) => Promise<Gate>;
   private readonly context: Context;
   private readonly dispatcher: Dispatcher;
   private readonly members = new LRUCache<string, Member>({ max: 10_000 });
@@ -54,6 +60,11 @@ export class Registry {
       const [queues, workers] = await Promise.all([store.queues(), store.workers()]);
       const fleet = { now, queues, workers };
       return calls.map(() => fleet);
+    });
+    this.gate = batched(host, async (ids: string[]) => {
+      const found = await store.gates([...new Set(ids)], store.now() - CALL_MS);
+      const byId = new Map(found.map((gate) => [gate.id, gate]));
+      return ids.map((id) => structuredClone(byId.get(id) as Gate));
     });
   }
 
@@ -104,10 +115,19 @@ export class Registry {
    * The record to admit a claim by. A cached one is good enough to grant on, since the commit checks its epoch,
    * but never to refuse on.
    */
-  async member(workerId: string, lane: Lane<TaskKind>, reads: Reads): Promise<Member | undefined> {
-    const { store } = this.context;
+  async member(workerId: string, task: Task, reads: Reads): Promise<Member | undefined> {
+    const now = this.context.store.now();
     const cached = reads.fresh ? undefined : this.members.get(workerId);
-    if (cached && !admit(cached, lane, store.now())) return cached;
+    const grants = cached && !admit(cached, task, now) && !findPause(cached.queue, task, now);
+    const member = grants ? cached : await this.readMember(workerId, reads);
+    const limit = limitOf(member?.queue, task);
+    if (!member || !limit || task.state !== "ready") return member;
+    const id = gateOf(task, limit);
+    return { ...member, gate: await reads.once(`gate ${id}`, () => this.gate(id)) };
+  }
+
+  private readMember(workerId: string, reads: Reads): Promise<Member | undefined> {
+    const { store } = this.context;
     return reads.once(`worker ${workerId}`, async () => {
       const [worker] = await store.workers({ id: workerId });
       if (!worker) this.members.delete(workerId);
@@ -122,7 +142,6 @@ export class Registry {
     return workers.filter((worker) => !admit({ worker, queue }, task, store.now()));
   }
 
-  /** The commit checks the version of a cached record, so a drain or promotion acts on the very next start. */
   async pin(
     draft: Draft,
     reads: Reads,
@@ -130,13 +149,16 @@ export class Registry {
     wishes?: { request?: string; starter?: string },
   ): Promise<Pin> {
     if (wishes?.request) return pin(undefined, run.workflowId, wishes);
-    const cached = reads.fresh ? undefined : this.queues.get(run.queue);
-    if (cached) draft.queues.set(run.queue, cached.version);
-    const [record] = cached
-      ? [cached]
-      : await reads.once(`queue ${run.queue}`, () => this.context.store.queues(run.queue));
-    if (!cached) this.queues.set(run.queue, record);
-    return pin(record, run.workflowId, wishes);
+    return pin(await this.queue(draft, reads, run.queue), run.workflowId, wishes);
+  }
+
+  /** The commit checks the version of a cached record, so a drain or promotion acts on the very next start. */
+  async queue(draft: Draft, reads: Reads, name: string): Promise<QueueRecord | undefined> {
+    const cached = reads.fresh ? undefined : this.queues.get(name);
+    if (cached) draft.queues.set(name, cached.version);
+    const [record] = cached ? [cached] : await reads.once(`queue ${name}`, () => this.context.store.queues(name));
+    if (!cached) this.queues.set(name, record);
+    return record;
   }
 
   /** Adds where a continue-as-new with `upgrade` goes. */
@@ -162,20 +184,21 @@ export class Registry {
       ]);
       const changed = change(before, workers, now);
       const passed = passDefault(changed, workers, now);
-      const after = { ...passed, types: defaultTypes(passed, workers) };
+      const after = { ...passed, types: defaultTypes(passed, workers), limits: declaredLimits(passed, workers, now) };
       if (!always && JSON.stringify(after) === JSON.stringify(before)) return before;
       const saved = { ...after, version: before.version + 1 };
       if (!(await store.saveQueue(saved))) continue;
       for (const warning of shortfallWarnings(changed, passed, workers, now)) host.log.warn({ queue: name }, warning);
+      if (JSON.stringify(saved.limits) !== JSON.stringify(before.limits)) await this.replaceEpochs(name);
       return saved;
     }
   }
 
   /**
-   * Makes a drain sharp. A claim reads its worker and then the intent, and commits only under the epoch that it
+   * Makes a drain sharp or, without a build, a pause or a new limit. A claim reads its worker and then the intent, and commits only under the epoch that it
    * read; a drain writes the intent and then this. So a claim either saw the intent, or ends before this returns.
    */
-  async replaceEpochs(queue: string, buildId: string): Promise<void> {
+  async replaceEpochs(queue: string, buildId?: string): Promise<void> {
     const { store, host } = this.context;
     // It waits behind the open transaction of a killed worker, and there may be no sweeper left to end that.
     await briefly(host, () =>

@@ -7,6 +7,7 @@ import { Dispatcher } from "./dispatcher.js";
 import { logFact, logFailedRun } from "./failure-log.js";
 import { LostHints } from "./lost-hints.js";
 import { Orphans } from "./orphans.js";
+import { Parking } from "./parking.js";
 import { Questions } from "./questions.js";
 import { Reader } from "./reader.js";
 import type { Assignment, Registration } from "./registry.js";
@@ -30,6 +31,7 @@ export class Router extends EventEmitter<Happenings> {
   readonly waiters: Waiters;
   readonly questions: Questions;
   readonly lostHints: LostHints;
+  readonly parking: Parking;
   /** Started by a worker or a server. */
   readonly sweeper: Sweeper;
   closing = false;
@@ -51,8 +53,10 @@ export class Router extends EventEmitter<Happenings> {
     this.questions = new Questions(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
     this.orphans = new Orphans(context, this.committer, this.registry);
-    this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints, this.orphans);
+    this.parking = new Parking(context, this.registry, this.tasks);
+    this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints, this.orphans, this.parking);
     this.on("delayed", (task) => this.deliveries.expect(task));
+    this.on("stirred", (gate) => this.parking.stir(gate));
   }
 
   /** Registers a worker. The runs that were started while it booted take its family before it consumes. */
@@ -77,6 +81,7 @@ export class Router extends EventEmitter<Happenings> {
   async close(): Promise<void> {
     const { host, store, broker } = this.context;
     this.closing = true;
+    this.parking.close();
     const flush = async (): Promise<void> => {
       await Promise.all([this.sweeper.stop(), this.waiters.close(), this.committer.idle()]);
       await this.deliveries.flush();

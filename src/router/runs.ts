@@ -3,6 +3,7 @@ import type { Draft } from "../core/draft.js";
 import { beginRun, type RunSpec } from "../core/effects.js";
 import type { Formatted } from "../core/format.js";
 import type { ActivityPolicy, Payload, Run } from "../core/model.js";
+import { limitOf, requireKey } from "../core/permits.js";
 import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
 import { carry, receiptOf, signal } from "../core/signals.js";
@@ -39,7 +40,7 @@ export class RunCalls {
 
   /** Repeating it with the same `runId` finds its own run, even a closed one with `reuse`. */
   start(request: StartRequest, runId = this.context.host.id()): Promise<{ run: Run; created: boolean }> {
-    const { workflowId = runId, kind, type, queue, input, policy, family, starter, reuse, format, tags } = request;
+    const { workflowId = runId, kind, type, queue, input, family, starter, reuse, format, tags } = request;
     return this.committer.submit({
       workflowId,
       bytes: request.input?.length,
@@ -53,6 +54,11 @@ export class RunCalls {
           return { run: existing, created: own };
         }
         const spec = { workflowId, runId, kind, type, queue, input };
+        // A start by name has no definition to take a limit from.
+        const declared = request.policy?.stated && (await this.registry.queue(draft, reads, queue));
+        const limit = limitOf(declared, request);
+        requireKey(type, limit, input);
+        const policy = limit ? ({ ...request.policy, limit } as ActivityPolicy) : request.policy;
         const pinned = await this.registry.pin(draft, reads, spec, { request: family, starter });
         return { run: beginRun(draft, spec, { origin: "start", policy, format, tags, ...pinned }).run, created: true };
       },

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { canRead } from "../core/format.js";
 import type { Task } from "../core/model.js";
+import { declaredLimits } from "../core/permits.js";
 import { passDefault } from "../core/queues.js";
 import { within } from "../runtime/host.js";
 import { Loop } from "../runtime/loop.js";
@@ -7,6 +9,7 @@ import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
 import type { LostHints } from "./lost-hints.js";
 import type { Orphans } from "./orphans.js";
+import type { Parking } from "./parking.js";
 import { IDLE_TRANSACTION_MS, type Registry } from "./registry.js";
 import { Purger } from "./retention.js";
 import { Turns } from "./turns.js";
@@ -26,19 +29,28 @@ export class Sweeper {
   private readonly deliveries: Deliveries;
   private readonly lostHints: LostHints;
   private readonly orphans: Orphans;
+  private readonly parking: Parking;
   private readonly purger: Purger;
   private readonly turns = { delayed: new Turns(), leased: new Turns() };
   private readonly waking = new Set<string>();
   private loops: Loop[] = [];
   private startedAt = 0;
 
-  constructor(context: Context, registry: Registry, deliveries: Deliveries, lostHints: LostHints, orphans: Orphans) {
+  constructor(
+    context: Context,
+    registry: Registry,
+    deliveries: Deliveries,
+    lostHints: LostHints,
+    orphans: Orphans,
+    parking: Parking,
+  ) {
     this.context = context;
     this.registry = registry;
     this.deliveries = deliveries;
     this.lostHints = lostHints;
     this.purger = new Purger(context);
     this.orphans = orphans;
+    this.parking = parking;
   }
 
   start(): void {
@@ -54,6 +66,8 @@ export class Sweeper {
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
       loop("Expiring leases", Math.min(1000, leaseMs / 2), () => this.wakeDue("leased")),
       loop("Replacing lost hints", 1000, () => this.lostHints.replace()),
+      loop("Bringing parked tasks back", 1000, () => this.parking.openGates()),
+      loop("Parking paused tasks", 2000, () => this.parking.parkBacklog()),
       loop("Giving early runs a family", 2000, () => this.orphans.adopt()),
       loop("Ending abandoned transactions", 2000, () => store.endIdleTransactions(IDLE_TRANSACTION_MS)),
       loop("Tidying the fleet", 5000, () => this.tidyFleet()),
@@ -98,7 +112,9 @@ export class Sweeper {
     }
     for (const queue of queues) {
       const own = workers.filter((worker) => worker.queue === queue.name);
-      if (passDefault(queue, own, now) !== queue) await registry.changeQueue(queue.name, (same) => same);
+      const settled =
+        passDefault(queue, own, now) === queue && isDeepStrictEqual(declaredLimits(queue, own, now), queue.limits);
+      if (!settled) await registry.changeQueue(queue.name, (same) => same);
     }
   }
 

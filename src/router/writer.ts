@@ -12,8 +12,8 @@ import type { Dispatcher } from "./dispatcher.js";
 import type { Batch, Call, Group, Operation, Reads } from "./operation.js";
 import type { Reader } from "./reader.js";
 
-/** What this process has committed: something to count, a task that is due later, or the close of a run. */
-export type Happenings = { fact: [Fact]; delayed: [Task]; closed: Draft["closed"][number] };
+/** What this process has committed: something to count, a task that is due later, a gate to look at, or the close of a run. */
+export type Happenings = { fact: [Fact]; delayed: [Task]; stirred: [gate: string]; closed: Draft["closed"][number] };
 
 /** What a call is told once its draft is committed. */
 type Answer = { call: Call; value: unknown } | { call: Call; refusal: KinrouteError };
@@ -109,6 +109,7 @@ export class Writer {
     const aborted = [...commit.abortedTasks, ...drafts.flatMap((draft) => draft.interrupted)];
     if (aborted.length > 0) broker.announce("aborted", aborted);
     for (const draft of drafts) for (const fact of draft.facts) this.happenings.emit("fact", fact);
+    for (const draft of drafts) for (const gate of draft.stirredGates()) this.happenings.emit("stirred", gate);
     for (const draft of drafts) for (const closing of draft.closed) this.happenings.emit("closed", ...closing);
   }
 }

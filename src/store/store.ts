@@ -2,6 +2,7 @@ import type { Commit } from "../core/commit.js";
 import type { HistoryEvent } from "../core/events.js";
 import type {
   AuditEntry,
+  Gate,
   Kind,
   Lane,
   QueueRecord,
@@ -95,6 +96,13 @@ export interface Store {
   /** The number of leased tasks on a queue, by build id. */
   leases(queue: string): Promise<Map<string, number>>;
 
+  /** One for each id. Its record is read before its tasks. Those that were called before `calledSince` do not count. */
+  gates(ids: string[], calledSince: number): Promise<Gate[]>;
+  /** The gates at which tasks are parked. Costs by the number of gates, not of tasks. */
+  parkedGates(page: Page): Promise<string[]>;
+  /** The head of the gate's line, without the tasks above `format` and without inputs. */
+  parked(gate: string, format: number, limit: number): Promise<Task[]>;
+
   queues(name?: string): Promise<QueueRecord[]>;
   /** Writes it if the stored version is one less (none for version 1), and says whether it did. */
   saveQueue(queue: QueueRecord): Promise<boolean>;
@@ -104,8 +112,8 @@ export interface Store {
   saveWorker(worker: WorkerRecord): Promise<void>;
   /** Gives the changed record, or nothing if there is none. */
   touchWorker(id: string, change: Heartbeat): Promise<WorkerRecord | undefined>;
-  /** Gives every worker of the build this epoch. Returns only after any commit that named an older one has ended. */
-  replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void>;
+  /** Gives every worker of the build, or else of the queue, this epoch. Returns only after any commit that named an older one has ended. */
+  replaceEpochs(queue: string, buildId: string | undefined, epoch: string): Promise<void>;
   /** With `heartbeatAt`, only if that is still its last heartbeat. */
   removeWorker(id: string, heartbeatAt?: number): Promise<void>;
 

@@ -56,11 +56,13 @@ export class TestApp extends App {
     this.patienceMs = parseDuration("patience", patience);
   }
 
-  /** Skips time, stopping at each timer, retry and timeout for the work that it causes. `advance(0)` skips none. */
+  /** Skips time, stopping at each timer, retry, timeout, rate and end of a pause for the work that it causes. `advance(0)` skips none. */
   async advance(duration: Duration): Promise<void> {
     // Only skips are counted: the real time that steps take must not push a last timer out of reach.
     let leftMs = parseDuration("time to advance", duration);
     for (;;) {
+      await this.settle();
+      await this.router.parking.settle();
       await this.settle();
       const waitMs = Math.max(0, (await this.nextDueAt()) - this.clock.now());
       if (leftMs === 0 && waitMs > 0) break;
@@ -105,7 +107,9 @@ export class TestApp extends App {
         tasks.push(await store.oldest(lane, state, Infinity, lane.kind === "message" ? 1 : Infinity));
       }
     }
-    return tasks.flat().reduce((least, task) => (isTurnedAway(task) ? least : Math.min(least, task.at)), Infinity);
+    return tasks
+      .flat()
+      .reduce((least, task) => (isTurnedAway(task) ? least : Math.min(least, task.at)), this.router.parking.dueAt);
   }
 }
 

@@ -1,10 +1,12 @@
 // Runs users' code and turns what it did into a report. Nothing here touches the store.
+
 import { unknownType } from "../core/admission.js";
 import { isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import type { ActivityPolicy, Kind } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
+import { requireKey } from "../core/permits.js";
 import { type Report, timeoutReport } from "../core/tasks.js";
 import { detached } from "../runtime/detached.js";
 import type { Host } from "../runtime/host.js";
@@ -110,6 +112,12 @@ export class Executor {
         return hold.signal;
       },
     };
+    try {
+      // Its caller may not have known of the limit.
+      requireKey(definition.name, definition.policy.limit, input);
+    } catch (error) {
+      return { type: "fail", error: toFailure(error), final: true };
+    }
     try {
       const result = await definition.run?.(ctx, decodePayload(input));
       return { type: "complete", result: encodePayload(`result of ${definition.name}`, result) };

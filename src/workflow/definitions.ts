@@ -3,6 +3,7 @@ import { attempt, read } from "../core/failure.js";
 import { type ActivityPolicy, KINDS, type RetryPolicy } from "../core/model.js";
 import { checkName, invalid, quote } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
+import { type LimitOptions, parseLimit } from "../core/permits.js";
 import type { Received } from "../core/received.js";
 import { activityPolicy, type RetryOptions, retryPolicy } from "../core/retry.js";
 import type { WorkflowContext } from "./context.js";
@@ -53,18 +54,21 @@ export function defineActivity<I = void, O = unknown>(options: {
   retry?: RetryOptions;
   /** For each attempt. Default 1h. */
   timeout?: Duration;
+  /** Holds for this type on its task queue, across all workers, builds and families. */
+  limit?: LimitOptions;
   /** Left out for an activity that another language implements. */
   run?: (ctx: ActivityContext, input: Received<I>) => O | Promise<O>;
 }): ActivityDefinition<I, O> {
-  checkOptions("defineActivity", options, ["name", "retry", "timeout", "run"]);
+  checkOptions("defineActivity", options, ["name", "retry", "timeout", "limit", "run"]);
   const name = checkName("activity name", options.name);
   if (options.run !== undefined && typeof options.run !== "function") {
     throw invalid(`The run of activity ${quote(name)} must be a function.`);
   }
+  const limit = parseLimit(options.limit);
   return {
     kind: "activity",
     name,
-    policy: activityPolicy(options.retry, options.timeout),
+    policy: { ...activityPolicy(options.retry, options.timeout), ...(limit && { limit }) },
     run: options.run as ActivityDefinition<I, O>["run"],
   };
 }

@@ -3,6 +3,7 @@ import { quote, shellWord } from "../../core/names.js";
 import { type BuildsView, type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
 import type { WorkerView } from "../../ops/views.js";
 import { ago, count, sections, table } from "./layout.js";
+import { pauseLines } from "./parking.js";
 
 function routeStatus(route: RouteView): string {
   if (route.status === "covered") return "covered";
@@ -27,6 +28,8 @@ function troubleLines(route: RouteView): string[] {
   const line = (label: string, amount: number, noun: string, command: string): string[] =>
     amount > 0 ? [`${label}: ${count(amount, noun)} ${where}. See: kinroute ${command}`] : [];
   return [
+    ...line("PARKED by a pause", route.pausedTasks, "task", "tasks --state paused"),
+    ...line("PARKED by a limit", route.limitedTasks, "task", "tasks --state limited"),
     ...line("FAILED in the last hour", route.recentFailedRuns, "run", `failures ${flags} --since 1h`),
     ...line("DEAD", route.deadTasks, "task", "tasks --state dead"),
     ...line("DIVERGED", route.divergedTasks, "run", "tasks --kind workflow"),
@@ -35,7 +38,7 @@ function troubleLines(route: RouteView): string[] {
 }
 
 /** The alarms come last, where the eye is when the output ends. */
-export function fleetLines({ routes, workers }: FleetView): string[] {
+export function fleetLines({ routes, workers, pauses }: FleetView): string[] {
   const cohorts = new Map<string, WorkerView & { count: number }>();
   for (const worker of workers) {
     const key = JSON.stringify([worker.taskQueue, worker.buildId, worker.supportedCompatibilities, worker.status]);
@@ -61,6 +64,7 @@ export function fleetLines({ routes, workers }: FleetView): string[] {
       STATUS: (cohort) => cohort.status,
     }),
     workers.length === 0 ? ["No worker is registered. Start one: kinroute worker <module> --queue <queue>"] : [],
+    pauses.flatMap(pauseLines),
     routes.flatMap(troubleLines),
     ...routes.map(gapLines),
   );

@@ -1,10 +1,12 @@
 // How each command's answer reads on a terminal. The compiler wants one for every form of every command.
+
 import { quote } from "../../core/names.js";
 import type { Checked, Command } from "../../ops/command.js";
 import type { COMMANDS } from "../../ops/commands/index.js";
 import { buildChangeLines, checkLines, moveLines, retireLines, tallyLine } from "./changes.js";
 import { buildsLines, fleetLines, workersLines } from "./fleet.js";
 import { sections } from "./layout.js";
+import { limitsLines, pauseChangeLines } from "./parking.js";
 import { retentionLines } from "./retention.js";
 import { auditLines, failuresLines, historyLines, runLines, runsLines, runsOfIdLines, tasksLines } from "./runs.js";
 
@@ -26,6 +28,8 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
   retry: [runLines, ({ retried, dryRun }) => [tallyLine(retried, "run", "retried", dryRun)]],
   requeue: ({ requeued, dryRun }) => [tallyLine(requeued, "task", "requeued", dryRun)],
   fail: runLines,
+  pause: pauseChangeLines,
+  unpause: pauseChangeLines,
   retention: [retentionLines, retentionLines],
 
   status: fleetLines,
@@ -34,6 +38,7 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
   tasks: tasksLines,
   workers: workersLines,
   builds: buildsLines,
+  limits: limitsLines,
   explain: runLines,
   history: historyLines,
   retirement: (answer) => retireLines({ ...answer, retired: false }),

@@ -37,6 +37,8 @@ export const DIAGNOSES: Record<Diagnosis["code"], Tone> = {
   workflow_bug: "bad",
   unknown_type: "warn",
   unsupported_format: "warn",
+  paused: "warn",
+  limited: "idle",
   retrying: "warn",
   executing: "busy",
   queued: "busy",

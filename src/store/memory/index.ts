@@ -3,6 +3,8 @@ import type { HistoryEvent } from "../../core/events.js";
 import { formatOf } from "../../core/format.js";
 import {
   type AuditEntry,
+  type Gate,
+  type GateRecord,
   type Kind,
   type Lane,
   laneKey,
@@ -16,6 +18,7 @@ import {
   type TaskState,
   type WorkerRecord,
 } from "../../core/model.js";
+import { isParked } from "../../core/parking.js";
 import type { Retention } from "../../core/retention.js";
 import { matches, type RunFilter } from "../../core/selection.js";
 import { paged, placeInTime, placeOf } from "../order.js";
@@ -34,6 +37,7 @@ export class MemoryStore implements Store {
   readonly #tasks = new Map<string, Task>();
   /** When each expires. */
   readonly #receipts = new Map<string, number>();
+  readonly #gates = new Map<string, GateRecord>();
   readonly #queues = new Map<string, QueueRecord>();
   readonly #workers = new Map<string, WorkerRecord>();
   readonly #routes = new Map<string, Route>();
@@ -63,6 +67,7 @@ export class MemoryStore implements Store {
       changedRuns.every(({ workflowId }) => this.#runs.has(workflowId)) &&
       newTasks.every(({ id }) => !this.#tasks.has(id)) &&
       held.every(({ id, was }) => this.#tasks.get(id)?.version === was) &&
+      commit.gates.every(({ id, version }) => (this.#gates.get(id)?.version ?? 0) === version - 1) &&
       receipts.every((id) => !this.#remembers(id)) &&
       queues.every(([name, version]) => this.#queues.get(name)?.version === version)
     );
@@ -87,6 +92,7 @@ export class MemoryStore implements Store {
       for (const task of pick(this.#tasks, ids))
         this.#tasks.set(task.id, { ...task, format, version: task.version + 1 });
     }
+    for (const gate of commit.gates) this.#gates.set(gate.id, gate);
     for (const id of commit.receipts) this.#receipts.set(id, this.now() + RECEIPT_MS);
   }
 
@@ -184,6 +190,30 @@ export class MemoryStore implements Store {
     return new Map(groups(builds, (id) => id).map((group) => [group[0], group.length]));
   }
 
+  async gates(ids: string[], calledSince: number): Promise<Gate[]> {
+    return ids.map((id) => {
+      const inState = (state: TaskState): Task[] => where(this.#tasks, { gate: id, state });
+      return {
+        ...copy(this.#gates.get(id) ?? { id, version: 0, spent: [] }),
+        leased: inState("leased").length,
+        called: inState("ready").filter(({ parkedAt, at }) => parkedAt !== undefined && at >= calledSince).length,
+        hasLine: inState("limited").length > 0,
+      };
+    });
+  }
+
+  async parkedGates(page: Page): Promise<string[]> {
+    const gates = where(this.#tasks)
+      .filter(isParked)
+      .map((task) => task.gate as string);
+    return paged([...new Set(gates)], (gate) => gate, page);
+  }
+
+  async parked(gate: string, format: number, limit: number): Promise<Task[]> {
+    const line = where(this.#tasks, { gate }).filter((task) => isParked(task) && formatOf(task) <= format);
+    return withoutInput(line.sort((a, b) => (a.parkedAt ?? 0) - (b.parkedAt ?? 0)).slice(0, limit));
+  }
+
   async queues(name?: string): Promise<QueueRecord[]> {
     return copy(where(this.#queues, { name }));
   }
@@ -207,7 +237,7 @@ export class MemoryStore implements Store {
     return worker && copy(Object.assign(worker, copy(change)));
   }
 
-  async replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void> {
+  async replaceEpochs(queue: string, buildId: string | undefined, epoch: string): Promise<void> {
     for (const worker of where(this.#workers, { queue, buildId })) worker.epoch = epoch;
   }
 

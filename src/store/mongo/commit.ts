@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AnyClientBulkWriteModel, ClientSession, Document } from "mongodb";
 import type { Commit } from "../../core/commit.js";
 import { laneKey, type Task, type TaskProgress } from "../../core/model.js";
-import { RECEIPT_MS } from "../retention.js";
+import { GATE_MS, RECEIPT_MS } from "../retention.js";
 import type { Collections } from "./collections.js";
 import { type Connection, type Limit, LONG, QUICK } from "./connection.js";
 import { fromPastRun, fromRun, fromState, fromTask, segmentId } from "./documents.js";
@@ -71,9 +71,10 @@ async function finish(connection: Connection, session: ClientSession, limit: Lim
 }
 
 /** No update can match more documents than it names, so the total is reached only if each found all of its own. */
-function updates({ grants, queues, newRuns, pastRuns, changedTasks }: Commit): number {
+function updates({ grants, queues, gates, newRuns, pastRuns, changedTasks }: Commit): number {
   const replaced = newRuns.filter(({ replaces }) => replaces !== undefined);
-  return grants.length + queues.length + replaced.length + pastRuns.length + changedTasks.length;
+  const known = gates.filter(({ version }) => version > 1);
+  return grants.length + queues.length + known.length + replaced.length + pastRuns.length + changedTasks.length;
 }
 
 /** The server batches inserts that follow each other into one collection. */
@@ -94,6 +95,11 @@ function toWrites(collections: Collections, change: Commit, now: number): Write[
   }
   for (const [_id, version] of change.queues) {
     add("queues", { name: "updateOne", filter: { _id, version }, update: { $set: { version } } });
+  }
+  for (const { id: _id, version, spent } of change.gates) {
+    const fields = { version, spent, expiresAt: new Date(Math.max(now, ...spent.map(([until]) => until)) + GATE_MS) };
+    if (version === 1) insert("gates", [{ _id, ...fields }]);
+    else add("gates", { name: "updateOne", filter: { _id, version: version - 1 }, update: { $set: fields } });
   }
   const segments = change.segments.map(({ runId, from, events }) => ({
     _id: segmentId(runId, from),
@@ -144,7 +150,7 @@ function merge<T>(items: T[], describe: (item: T) => [id: string, version: numbe
 
 function progress(task: Task): Record<Exclude<keyof TaskProgress, "family" | "format"> | "lane", unknown> {
   const state = fromState(task.state, task.format);
-  const { at, version, attempt, expiries, releases, resends, lease, problem, stopping } = task;
+  const { at, version, attempt, expiries, releases, resends, lease, problem, stopping, gate, parkedAt } = task;
   // Only the policy of a start by name changes. The field then goes before the one in `spec`.
   const policy = task.policy?.stated && task.policy;
   return {
@@ -159,6 +165,8 @@ function progress(task: Task): Record<Exclude<keyof TaskProgress, "family" | "fo
     lease,
     problem,
     stopping,
+    gate,
+    parkedAt,
     policy,
   };
 }

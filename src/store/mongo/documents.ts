@@ -1,6 +1,7 @@
 // How records are stored. A record's key becomes `_id` and is not stored a second time.
 import {
   type AuditEntry,
+  type GateRecord,
   type Lane,
   laneKey,
   type QueueRecord,
@@ -26,6 +27,7 @@ export interface Documents {
     state: string;
     spec: string;
   };
+  gates: Keyed<GateRecord, "id"> & { expiresAt: Date };
   receipts: { _id: string; expiresAt: Date };
   audit: Keyed<AuditEntry, "id"> & { expiresAt: Date };
   queues: Keyed<QueueRecord, "name">;

@@ -5,6 +5,7 @@ import type { HistoryEvent } from "../../core/events.js";
 import { formatOf } from "../../core/format.js";
 import {
   type AuditEntry,
+  type Gate,
   type Lane,
   laneKey,
   type QueueRecord,
@@ -37,6 +38,7 @@ import {
 } from "./documents.js";
 import { codeOf, DUPLICATE_KEY } from "./errors.js";
 import { findPastRuns, findRuns } from "./find.js";
+import { gates, parked, parkedGates } from "./gates.js";
 import { purge, readEvents } from "./history.js";
 import { migrate } from "./migrations.js";
 import { counts, lanes, leases, openRuns } from "./summaries.js";
@@ -181,6 +183,18 @@ class MongoStore implements Store {
     return this.#call((db) => leases(db, queue));
   }
 
+  gates(ids: string[], calledSince: number): Promise<Gate[]> {
+    return this.#call((db) => gates(db, ids, calledSince));
+  }
+
+  parkedGates(page: Page): Promise<string[]> {
+    return this.#call((db) => parkedGates(db, page));
+  }
+
+  parked(gate: string, format: number, limit: number): Promise<Task[]> {
+    return this.#call((db) => parked(db, gate, format, limit));
+  }
+
   async queues(name?: string): Promise<QueueRecord[]> {
     return (await this.#find(this.#db.queues, { _id: name })).map(({ _id, ...fields }) => ({ name: _id, ...fields }));
   }
@@ -210,7 +224,7 @@ class MongoStore implements Store {
   }
 
   /** A plain write waits for any transaction that holds the document, as each grant's does. */
-  async replaceEpochs(queue: string, buildId: string, epoch: string): Promise<void> {
+  async replaceEpochs(queue: string, buildId: string | undefined, epoch: string): Promise<void> {
     await this.#call(({ workers }) => workers.updateMany({ queue, buildId }, { $set: { epoch } }, QUICK));
   }
 

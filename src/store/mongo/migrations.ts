@@ -71,6 +71,12 @@ export const MIGRATIONS: Migration[] = [
       },
     ],
   },
+  {
+    tasks: [
+      { name: "gated", key: { state: 1, gate: 1, parkedAt: 1 }, partialFilterExpression: { gate: { $exists: true } } },
+    ],
+    gates: [EXPIRY],
+  },
 ];
 
 /** There is no time limit: MongoDB would give up a large index at the limit, and every try would begin again. */
