@@ -1,15 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
+import { findCarried } from "./carried.js";
 import type { Draft } from "./draft.js";
 import { addWorkflowTask, beginRun, type Lineage } from "./effects.js";
 import type { Failure } from "./errors.js";
-import { type Decided, type Decision, type Ending, RULES } from "./events.js";
+import { type Decided, type Decision, type Ending, RULES, type StepCarried } from "./events.js";
 import { formatOf } from "./format.js";
 import type { Payload, Pin, Stamp } from "./model.js";
 import { retryDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { CANCELLED, cancel, close, closeOverLimit, dropSteps, isOverLimit, stopSteps } from "./runs.js";
 import { carry } from "./signals.js";
-import { kindOf } from "./steps/index.js";
+import { type Command, kindOf } from "./steps/index.js";
 
 /** `upgrade` is where a new run of this id would be pinned now; only a continue-as-new that asks for it takes it. */
 export function applyDecision(draft: Draft, state: RunState, decision: Decision, stamp: Stamp, upgrade?: Pin): void {
@@ -20,14 +21,27 @@ export function applyDecision(draft: Draft, state: RunState, decision: Decision,
     return;
   }
   draft.append(state, record(state, decision, stamp));
-  for (const command of commands) {
-    draft.append(state, command);
-    kindOf(command).schedule(draft, state, command);
-  }
+  const kept = commands.flatMap((command) => open(draft, state, command) ?? []);
   dropSteps(draft, state, dropped);
   if (!end) stopSteps(draft, state, stopped);
+  for (const outcome of kept.sort((a, b) => a.at - b.at)) if (state.open.has(outcome.step)) state.append(outcome);
   addWorkflowTask(draft, state);
   if (end) finish(draft, state, end, upgrade);
+}
+
+/** Gives the step's outcome instead of scheduling it, if a reset has brought one. */
+function open(draft: Draft, state: RunState, made: Command): StepCarried["outcome"] {
+  const carried = findCarried(state, made);
+  const command = carried ? { ...made, ...carried.fields, carried: carried.was } : made;
+  draft.append(state, command);
+  if (carried?.outcome)
+    return {
+      ...carried.outcome,
+      ...("workflowId" in command && { workflowId: command.workflowId }),
+      step: command.step,
+    };
+  kindOf(command).schedule(draft, state, command);
+  return undefined;
 }
 
 function record({ run }: RunState, decision: Decision, stamp: Stamp): Decided & { format?: number } {

@@ -1,7 +1,7 @@
-import { type Fleet, findGap } from "./coverage.js";
+import { activeWorkers, type Fleet, findGap } from "./coverage.js";
 import { FORMAT, formatOf, unsupportedFormat } from "./format.js";
 import type { Kind, Pause, QueueRecord, Run, Task } from "./model.js";
-import { quote, shellWord } from "./names.js";
+import { commandLine, quote, shellWord } from "./names.js";
 import { isParked } from "./parking.js";
 import { describePause, findPause } from "./pauses.js";
 import { describeLimit, limitOf } from "./permits.js";
@@ -35,11 +35,10 @@ const label = (task: Task): string => `${task.kind === "workflow" ? "Workflow" :
 
 /** What a run waits for, worst first. `steps` are its open steps, which matter only when it has no task for a worker. */
 export function diagnose(run: Run, tasks: Task[], steps: Command[], fleet: Fleet): Diagnosis {
-  const id = shellWord(run.workflowId);
   if (run.status === "completed") return { code: run.status, message: "The run completed.", remedy: null };
   if (run.status !== "running") {
     const message = `${run.status === "failed" ? "The run failed: " : ""}${run.error?.message}`;
-    return { code: run.status, message, remedy: `Start it afresh: kinroute retry ${id}` };
+    return { code: run.status, message, remedy: rescue(run, fleet) };
   }
   const work = tasks.filter((task) => task.kind !== "message");
   const progress = diagnoseFormat(run) ?? diagnoseTasks(run, work, fleet) ?? diagnoseWait(run, tasks, steps);
@@ -58,6 +57,25 @@ export function diagnose(run: Run, tasks: Task[], steps: Command[], fleet: Fleet
     return { code: "no_compatible_worker", message, remedy: gap.remedy };
   }
   return progress;
+}
+
+/** One way forward on each line, the safer first. */
+function rescue(run: Run, fleet: Fleet): string {
+  const { workflowId, queue, kind, start } = run;
+  if (start.parent) {
+    return `It is a child, and goes on when its parent is reset. Look at that: ${commandLine("explain", [start.parent.workflowId])}`;
+  }
+  const usual = fleet.queues.find(({ name }) => name === queue)?.defaultFamily ?? [];
+  const others = fleet.workers.filter((worker) => worker.queue === queue).map((worker) => worker.current);
+  const family = [run.family, usual, others]
+    .flat()
+    .find((family) => activeWorkers(fleet, { queue, family }, [kind]).length > 0);
+  const flags: Record<string, string> = family === undefined || family === run.family ? {} : { family };
+  const repeats = kind === "workflow" ? "repeats the steps that completed" : "gives it a new idempotency key";
+  return [
+    `Let it go on from where it was: ${commandLine("reset", [workflowId], flags)}`,
+    `Or start it afresh, which ${repeats}: ${commandLine("retry", [workflowId], flags)}`,
+  ].join("\n");
 }
 
 function diagnoseFormat(run: Run): Diagnosis | undefined {
@@ -106,7 +124,7 @@ function diagnoseTasks(run: Run, tasks: Task[], fleet: Fleet): Diagnosis | undef
   }
   const remedies = {
     replay_diverged: `Drain the build that diverged, or give it a family of its own. Test code with: kinroute check <module> --family ${shellWord(run.family)}`,
-    unknown_type: `Deploy a worker that defines it, or end the run: kinroute terminate ${shellWord(run.workflowId)}`,
+    unknown_type: `Deploy a worker that defines it, or end the run: ${commandLine("terminate", [run.workflowId])}`,
   };
   for (const code of ["replay_diverged", "unknown_type"] as const) {
     const problem = tasks.find((task) => task.problem?.code === code && task.state !== "leased")?.problem;

@@ -37,7 +37,7 @@ export function send(
   );
 }
 
-function openRun({ workflowId, runId, kind, type, queue, input }: RunSpec, start: Start): Run {
+export function openRun({ workflowId, runId, kind, type, queue, input }: RunSpec, start: Start): Run {
   const { family, pinnedBy, format, tags } = start;
   return { workflowId, runId, kind, type, queue, input, family, pinnedBy, format, tags, start, status: "running" };
 }
@@ -52,7 +52,7 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
     addWorkflowTask(draft, state, delayMs);
   } else {
     const id = state.openTaskIds()[0] as string;
-    addTask(draft, state, { id, kind, type, input, policy: lineage.policy, start }, delayMs);
+    addTask(draft, state, { id, kind, type, input, policy: lineage.policy, key: lineage.key, start }, delayMs);
   }
   return state;
 }

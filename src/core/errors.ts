@@ -24,6 +24,7 @@ export type ErrorCode =
   | "run_not_found"
   | "run_closed"
   | "run_not_retryable"
+  | "compensated"
   | "unknown_queue"
   | "unknown_build"
   | "unknown_family"

@@ -21,7 +21,13 @@ export type RunStarted = Route &
   Omit<Start, "at"> & { type: "run_started"; name: string; workflowId: string; runId: string; input?: Payload };
 
 /** Something that the workflow has to be told. */
-export type News = RunStarted | StepOutcome | SignalReceived | { type: "cancel_requested"; rules?: number };
+export type News =
+  | RunStarted
+  | StepOutcome
+  | SignalReceived
+  // Up to here the history is that of the run before.
+  | { type: "run_reset" }
+  | { type: "cancel_requested"; rules?: number };
 
 /** How a workflow function ended. */
 export type Ending =
@@ -62,18 +68,39 @@ export interface Decided extends Stamp {
   end?: Ending["type"] | "none";
 }
 
+/** A step that the run before a reset made after the cut. */
+export interface StepCarried {
+  type: "step_carried";
+  /** Its number there. */
+  was: number;
+  /** The call, and a digest of the input, by which it is known again. */
+  call: string;
+  digest?: string;
+  /** What the new command takes over. */
+  fields: object;
+  outcome?: StepOutcome & { at: number };
+}
+
 /** An event with a `format` raises its run to that. */
 export type EventBody = Formatted &
   (
     | Command
     | News
     | Decided
+    | StepCarried
+    | { type: "run_adopted"; parent: Start["parent"] }
     // Nothing waits for these steps any more: a signal came, or the run was cancelled.
     | { type: "steps_dropped"; steps: number[] }
     // A cancellation has asked these to stop. Each stays open until its outcome.
     | { type: "steps_stopped"; steps: number[] }
     | { type: "run_moved"; from: string; to: string }
-    | ({ type: "run_closed"; nextRunId?: string; continued?: boolean; unreadSignals?: number } & Outcome)
+    | ({
+        type: "run_closed";
+        nextRunId?: string;
+        continued?: boolean;
+        reset?: boolean;
+        unreadSignals?: number;
+      } & Outcome)
   );
 
 export type HistoryEvent = EventBody & { at: number };
@@ -87,6 +114,9 @@ const OF_THE_RUN: Record<Exclude<EventBody, Command | StepOutcome>["type"], Role
   workflow_decided: "record",
   steps_dropped: "record",
   steps_stopped: "record",
+  run_reset: "news",
+  step_carried: "record",
+  run_adopted: "record",
   run_moved: "record",
   run_closed: "record",
 };

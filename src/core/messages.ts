@@ -3,6 +3,7 @@ import { type Draft, STALE, type Stale } from "./draft.js";
 import { unsupportedFormat } from "./format.js";
 import type { Message, Task } from "./model.js";
 import { quote } from "./names.js";
+import { adopt } from "./reset.js";
 import type { RunState } from "./run-state.js";
 import { cancel, tell, terminate, terminateOrphans } from "./runs.js";
 import { stop } from "./tasks.js";
@@ -12,11 +13,16 @@ type Delivery<M> = (draft: Draft, state: RunState, message: M, dueAt: number) =>
 const DELIVERIES: { [M in Message as M["type"]]: Delivery<M> } = {
   cancel,
   terminate,
+  adopt,
   stop: (draft, _, { taskId }) => stop(draft, taskId),
   // It counts as fired when it was due, so that the workflow's clock does not depend on when a sweeper looked.
   timer: (draft, state, { step }, dueAt) =>
     tell(draft, state, { type: "timer_fired", step }, Math.max(dueAt, state.events.at(-1)?.at ?? 0)),
-  child_closed: (draft, state, { step, outcome }) => tell(draft, state, { type: "child_closed", step, ...outcome }),
+  child_closed(draft, state, { step, outcome }) {
+    const child = state.open.get(step);
+    const workflowId = child?.type === "child_started" && child.adopted ? child.workflowId : undefined;
+    tell(draft, state, { type: "child_closed", step, workflowId, ...outcome });
+  },
 };
 
 /** Says whether it was due. One for a run that has closed, or been followed by another, is dropped. */
@@ -27,7 +33,8 @@ export function deliver(draft: Draft, task: Task, message: Message): boolean | S
   const { state } = draft;
   if (!state || ("runId" in message && message.runId !== state.run.runId)) return true;
   const delivery = DELIVERIES[message.type] as Delivery<Message>;
-  if (state.running) return delivery(draft, state, message, task.at) === STALE ? STALE : true;
+  if (state.running || message.type === "adopt")
+    return delivery(draft, state, message, task.at) === STALE ? STALE : true;
   if (message.type === "terminate") terminateOrphans(draft, state, state.run.orphans);
   return true;
 }

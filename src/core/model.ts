@@ -58,10 +58,10 @@ export interface Outcome {
   orphans?: string[];
 }
 
-/** How a run began. It never changes, and is the first event of the history. */
+/** How a run began, and whom it reports to. It is the first event of the history. */
 export interface Start extends Pin, Formatted {
   at: number;
-  origin: "start" | "child" | "retry" | "continue_as_new" | "upgrade" | "operator_retry";
+  origin: "start" | "child" | "retry" | "continue_as_new" | "upgrade" | "operator_retry" | "reset";
   /** The run id of the first run in this chain of retry runs and continuations. */
   chainId: string;
   attempt: number;
@@ -72,8 +72,11 @@ export interface Start extends Pin, Formatted {
   tags?: Tags;
   /** Those of the run that it follows. */
   orphans?: string[];
-  /** Only on the run of a single activity. */
+  /** `seed` and `clock` are the id and the start time of the run that first made its history. `family` is the operator's. */
+  reset?: { step: number; seed: string; clock: number; family?: string };
+  /** These two only on the run of a single activity. */
   policy?: ActivityPolicy;
+  key?: string;
 }
 
 /** What lists and waiting clients read. The history is the truth; this is written when its family, format, tags or status changes. */
@@ -111,6 +114,7 @@ export type Message =
   | { type: "timer"; runId: string; step: number }
   | { type: "child_closed"; runId: string; step: number; outcome: Outcome }
   | { type: "stop"; runId: string; taskId: string }
+  | { type: "adopt"; parent: NonNullable<Start["parent"]>; family?: string }
   | { type: "cancel" }
   | { type: "terminate" };
 
@@ -176,6 +180,8 @@ export interface Task extends Lane<TaskKind>, TaskProgress {
   workflowId: string;
   type: string;
   input?: Payload;
+  /** The idempotency key, where a reset has handed one down. Otherwise that is the id. */
+  key?: string;
   message?: Message;
   /** Only on the first task of a run, whose input is then the run's. */
   start?: Start;
@@ -303,6 +309,10 @@ export function routeKey(route: Route): string {
 
 export function laneKey(lane: Lane<TaskKind>): string {
   return `${lane.kind}\n${routeKey(lane)}`;
+}
+
+export function idempotencyKey(task: Task): string {
+  return task.key ?? task.id;
 }
 
 export function runIdOf(taskId: string): string {

@@ -24,6 +24,16 @@ export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
+/** A command that an operator can paste. An argument that starts with a dash goes after the flags and a `--`. */
+export function commandLine(name: string, args: string[], flags: Record<string, string> = {}): string {
+  const words = args.map(shellWord);
+  const options = Object.entries(flags).map(
+    ([flag, value]) => `--${flag}${value.startsWith("-") ? "=" : " "}${shellWord(value)}`,
+  );
+  const rest = args.some((arg) => arg.startsWith("-")) ? [...options, "--", ...words] : [...words, ...options];
+  return ["kinroute", name, ...rest].join(" ");
+}
+
 export function invalid(message: string): KinrouteError {
   return new KinrouteError("invalid_argument", message);
 }

@@ -1,4 +1,12 @@
-import { type HistoryEvent, isCommand, isKnown, isNews, isOutcome, type SignalReceived } from "./events.js";
+import {
+  type HistoryEvent,
+  isCommand,
+  isKnown,
+  isNews,
+  isOutcome,
+  type SignalReceived,
+  type StepCarried,
+} from "./events.js";
 import { canRead, type Formatted } from "./format.js";
 import type { Run } from "./model.js";
 import { buildsIn } from "./selection.js";
@@ -7,7 +15,7 @@ import { type Command, kindOf } from "./steps/index.js";
 const EVENT_OVERHEAD_BYTES = 200;
 
 export function eventBytes(event: object): number {
-  const { input, result, error } = event as Pick<Run, "input" | "result" | "error">;
+  const { input, result, error } = ((event as StepCarried).outcome ?? event) as Pick<Run, "input" | "result" | "error">;
   return EVENT_OVERHEAD_BYTES + Buffer.byteLength(input ?? result ?? JSON.stringify(error) ?? "");
 }
 
@@ -31,6 +39,8 @@ export class RunState {
   open = new Map<number, Command>();
   /** Children that were dropped and have not closed, or that left orphans. `terminate` still has to reach them. */
   leaving = new Map<number, Command>();
+  /** What the last reset brought and no step has taken over, by the number that it had. */
+  carried = new Map<number, StepCarried>();
   /** Those that no decision is recorded to have taken, by their index. */
   private signals = new Map<number, SignalReceived>();
   private signalBytes = 0;
@@ -93,6 +103,7 @@ export class RunState {
       this.hasUnknownEvent = true;
     } else if (isCommand(event)) {
       this.open.set(event.step, event);
+      if (event.carried) this.carried.delete(event.carried);
     } else if (isOutcome(event)) {
       this.drop(event.step);
       if (!("orphans" in event && event.orphans)) this.leaving.delete(event.step);
@@ -109,6 +120,12 @@ export class RunState {
       for (const step of event.steps) this.drop(step);
     } else if (event.type === "cancel_requested") {
       this.cancelRequested = true;
+    } else if (event.type === "run_reset") {
+      this.carried.clear();
+    } else if (event.type === "step_carried") {
+      this.carried.set(event.was, event);
+    } else if (event.type === "run_adopted") {
+      this.run = { ...this.run, start: { ...this.run.start, parent: event.parent } };
     } else if (event.type === "run_moved") {
       this.run = { ...this.run, family: event.to, pinnedBy: "move" };
     } else if (event.type === "run_closed") {

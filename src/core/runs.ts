@@ -48,13 +48,12 @@ export function close(
   draft: Draft,
   state: RunState,
   ending: Outcome,
-  next?: { nextRunId: string; continued?: boolean },
+  next?: { nextRunId: string; continued?: boolean; reset?: boolean },
 ): void {
   for (const id of state.openTaskIds()) draft.remove(id);
   const how = ending.status === "terminated" ? "terminate" : "cancel";
-  const reached = [...state.open.values(), ...(how === "terminate" ? state.leaving.values() : [])];
-  for (const command of reached) kindOf(command).drop?.(draft, state, command, how);
-  if (how === "terminate") terminateOrphans(draft, state, state.run.start.orphans);
+  // The children of a run that is reset are its successor's.
+  if (!next?.reset) endChildren(draft, state, how);
 
   const left = how === "terminate" ? [] : [...state.open.values(), ...state.leaving.values()];
   const orphans = left.flatMap((command) => ("workflowId" in command ? command.workflowId : []));
@@ -67,6 +66,12 @@ export function close(
     const { workflowId, runId, step } = parent;
     send(draft, state, "p", workflowId, { type: "child_closed", runId, step, outcome });
   }
+}
+
+function endChildren(draft: Draft, state: RunState, how: "cancel" | "terminate"): void {
+  const reached = [...state.open.values(), ...(how === "terminate" ? state.leaving.values() : [])];
+  for (const command of reached) kindOf(command).drop?.(draft, state, command, how);
+  if (how === "terminate") terminateOrphans(draft, state, state.run.start.orphans);
 }
 
 export function terminateOrphans(draft: Draft, state: RunState, workflowIds: string[] = []): void {

@@ -3,6 +3,7 @@ import type { App } from "../app/app.js";
 import { WORKER_STATUSES } from "../core/admission.js";
 import { isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
+import { idempotencyKey } from "../core/model.js";
 import { ANY_FAMILY, checkFamily, printable, quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { isWorkflowTaskId } from "../core/run-state.js";
@@ -179,7 +180,7 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
         input: decodePayload(task.input) ?? null,
         compatibility: task.family,
         attempt: task.attempt,
-        idempotencyKey: task.id,
+        idempotencyKey: idempotencyKey(task),
         leaseSeconds: task.lease.durationMs / 1000,
         timeoutSeconds: task.policy && task.policy.timeoutMs / 1000,
       };

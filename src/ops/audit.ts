@@ -40,6 +40,7 @@ export async function audited<T>(
   const id = String(at).padStart(15, "0") + host.id();
   const entry = { id, at, action, source, request: JSON.stringify(request, clip), count: 0 };
   await store.saveAudit(entry);
+  call.entry = entry;
   let outcome = "error";
   try {
     const result = await perform();

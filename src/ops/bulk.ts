@@ -28,9 +28,9 @@ export class Destinations {
     return destinations;
   }
 
-  add({ kind, queue, family }: Lane): void {
-    const lane = { kind, queue, family };
-    this.lanes.set(laneKey(lane), lane);
+  add({ kind, queue, family, format }: Lane): void {
+    const lane = { kind, queue, family, format };
+    this.lanes.set(`${laneKey(lane)}\n${format}`, lane);
   }
 
   async warnings({ registry }: Router): Promise<string[]> {

@@ -1,6 +1,7 @@
 // What a command is. Its method of `app.ops`, its endpoint, its flags and its audit entry are all made from one declaration.
 import type { z } from "zod";
 import type { ErrorCode } from "../core/errors.js";
+import type { AuditEntry } from "../core/model.js";
 import type { Router } from "../router/router.js";
 import type { Inspector } from "./inspect.js";
 
@@ -28,6 +29,8 @@ export interface Call extends Caller {
   /** For the audit entry: the runs, tasks or builds changed so far, and whether it declined to act. */
   count: number;
   refused?: boolean;
+  /** The entry itself, as it was first written. */
+  entry?: AuditEntry;
 }
 
 export type Shape = Record<string, z.ZodType>;

@@ -6,7 +6,7 @@ import { supports } from "../core/families.js";
 import type { Build, QueueRecord } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { activeBuilds, passDefault } from "../core/queues.js";
-import { describeShortfall, type Lack, shortfall, shortfallWarnings } from "../core/shortfall.js";
+import { defaultTypes, describeShortfall, type Lack, shortfall, shortfallWarnings } from "../core/shortfall.js";
 import type { QueueChange } from "../router/registry.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
@@ -73,7 +73,13 @@ export async function requireComplete({ router }: Call, { queue, buildId }: Buil
   const build = record && activeBuilds(record, workers, now).find((active) => active.buildId === buildId);
   if (!build) return;
   const used: Lack[] = [];
-  for (const lack of shortfall(record, build.current, workers, now)) {
+  const types = defaultTypes(record, workers);
+  // Beside workflows, a build may need no activity at all, so there the kind counts by its types.
+  const byType = (lack: Lack): Lack[] =>
+    lack.kind === "activity" && !lack.type && types.workflow.length > 0 && types.activity.length > 0
+      ? types.activity.map((type) => ({ ...lack, type }))
+      : [lack];
+  for (const lack of shortfall(record, build.current, workers, now).flatMap(byType)) {
     const runs = lack.type ? await store.findRuns({ queue, type: lack.type }, { limit: RUNS_SAMPLED }) : undefined;
     if (runs?.some((run) => !run.start.parent) ?? true) used.push(lack);
   }

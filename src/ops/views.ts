@@ -102,7 +102,7 @@ export function diagnosisLines({ compatibilityStatus, diagnosis: { message, reme
   return [
     compatibilityStatus === "compatible" ? message : `BLOCKED: ${message}`,
     ...(stack?.split("\n") ?? []),
-    ...(remedy ? [remedy] : []),
+    ...(remedy?.split("\n") ?? []),
   ];
 }
 

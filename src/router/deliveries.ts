@@ -28,7 +28,8 @@ export class Deliveries {
     const woken = this.committer.submit<Task[] | undefined>({
       taskIds: [id],
       mayCollide,
-      run: (task) => (task?.message || task?.state === "leased" ? "fresh" : "none"),
+      run: (task) =>
+        task?.message?.type === "adopt" ? "whole" : task?.message || task?.state === "leased" ? "fresh" : "none",
       apply: async (draft, reads) => {
         const task = draft.task(id);
         const ownerId = task && hasReachedTimeout(task) ? task.lease.workerId : undefined;

@@ -58,16 +58,19 @@ export class HistoryCache {
   }
 
   /**
-   * A closed run comes without its history. `behind` is brought up to date by the same read: one of its own could
+   * A closed run comes without its history, unless it is among `whole`. `behind` is brought up to date by the same read: one of its own could
    * outlive a failure of this call, and append to a cached history that the next batch has already extended.
    */
-  async load(workflowIds: string[], behind: RunState[]): Promise<RunState[]> {
+  async load(workflowIds: string[], behind: RunState[], whole: ReadonlySet<string>): Promise<RunState[]> {
     const runs = workflowIds.length > 0 ? await this.store.runs(workflowIds) : [];
     const states = runs.map((run) => {
       const cached = this.states.get(run.workflowId);
       return run.status === "running" && cached?.run.runId === run.runId ? cached : new RunState(run);
     });
-    await catchUp(this.store, [...behind, ...states.filter((state) => state.running)]);
+    await catchUp(this.store, [
+      ...behind,
+      ...states.filter((state) => state.running || whole.has(state.run.workflowId)),
+    ]);
     return states;
   }
 

@@ -29,8 +29,9 @@ export interface Operation<T> {
   /**
    * How much must be known of the run. `guess`: nothing on the first try, as a wrong guess collides.
    * `cached`: a history that may be behind will do, for the same reason. `fresh`: it is brought up to date.
+   * `whole`: also a closed run comes with its history.
    */
-  run(task: Task | undefined): "none" | "guess" | "cached" | "fresh";
+  run(task: Task | undefined): "none" | "guess" | "cached" | "fresh" | "whole";
   bytes?: number;
   /** It changes nothing of a later format, so meeting such a run or task does not refuse it. */
   anyFormat?: boolean;

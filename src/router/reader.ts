@@ -56,14 +56,16 @@ export class Reader {
     const behind: RunState[] = [];
     const unread: string[] = [];
     const guessed: string[] = [];
+    const whole = new Set<string>();
     for (const { workflowId, calls } of groups) {
       const needs = calls.map((call) => call.operation.run(firstTask(call, tasks)));
       if (needs.every((need) => need === "none" || (need === "guess" && !fresh))) {
         if (needs.includes("guess")) guessed.push(workflowId);
         continue;
       }
+      if (needs.includes("whole")) whole.add(workflowId);
       const task = firstTask(calls[0] as Call, tasks);
-      const cached = task?.workflowId === workflowId && !fresh && this.histories.ofTask(task);
+      const cached = task?.workflowId === workflowId && !fresh && !whole.has(workflowId) && this.histories.ofTask(task);
       if (!cached) {
         unread.push(workflowId);
         continue;
@@ -74,7 +76,7 @@ export class Reader {
     }
     // A wrong guess fails the whole batch, and a live workflow that decided in it has to be replayed from its start.
     if ([...states.values()].some(({ events }) => events.length > SHORT_HISTORY)) unread.push(...guessed);
-    for (const state of await this.histories.load(unread, behind)) states.set(state.run.workflowId, state);
+    for (const state of await this.histories.load(unread, behind, whole)) states.set(state.run.workflowId, state);
     return states;
   }
 

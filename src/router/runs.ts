@@ -4,6 +4,8 @@ import { beginRun, type RunSpec } from "../core/effects.js";
 import type { Formatted } from "../core/format.js";
 import type { ActivityPolicy, Payload, Run } from "../core/model.js";
 import { limitOf, requireKey } from "../core/permits.js";
+import { reset } from "../core/reset.js";
+import { planReset, type ResetPlan, type ResetPoint } from "../core/reset-plan.js";
 import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
 import { carry, receiptOf, signal } from "../core/signals.js";
@@ -103,6 +105,25 @@ export class RunCalls {
       const next = rules.retry(draft, state, runId, family);
       carry(draft, state, next, past?.unreadSignals ?? []);
       return { run: next.run, changed: true };
+    });
+  }
+
+  /** Gives nothing if the run has been followed, or if more of it would be kept than the `verified` events. */
+  reset(
+    { workflowId, runId }: Run,
+    point: ResetPoint,
+    { family, verified, bytes }: { family?: string; verified: number; bytes: number },
+  ): Promise<{ run: Run; plan: ResetPlan } | undefined> {
+    return this.committer.submit({
+      workflowId,
+      bytes,
+      run: () => "whole",
+      apply(draft) {
+        const { state } = draft;
+        const plan = state?.run.runId === runId && planReset(state, point);
+        if (!state || !plan || "reason" in plan || plan.cut > verified) return undefined;
+        return { run: reset(draft, state, plan, { family }).run, plan };
+      },
     });
   }
 

@@ -3,7 +3,7 @@
 import { unknownType } from "../core/admission.js";
 import { isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
-import type { ActivityPolicy, Kind } from "../core/model.js";
+import { type ActivityPolicy, idempotencyKey, type Kind } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { requireKey } from "../core/permits.js";
@@ -101,9 +101,9 @@ export class Executor {
   private async call(hold: Hold): Promise<Report> {
     const definition = this.activities.get(hold.task.type);
     if (!definition) return this.unknown("activity", hold.task.type);
-    const { id, attempt, family, workflowId, input } = hold.task;
+    const { attempt, family, workflowId, input } = hold.task;
     const ctx = {
-      idempotencyKey: id,
+      idempotencyKey: idempotencyKey(hold.task),
       attempt,
       family,
       workflowId,

@@ -57,7 +57,7 @@ export interface Calls {
   tag(tags: unknown): void;
 }
 
-export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunStarted): WorkflowContext {
+export function workflowContext(calls: Calls, { workflowId, runId, queue, reset }: RunStarted): WorkflowContext {
   let draws = 0;
   const input = (name: string, value: unknown): Payload => calls.encode(`input of ${name}`, value);
   const context = (shielded: boolean): WorkflowContext => ({
@@ -104,7 +104,12 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue }: RunS
     patched: (name) => calls.patched(checkName("patch name", name)),
     tag: (tags) => calls.tag(tags),
     now: () => calls.now(),
-    random: () => createHash("sha256").update(`${runId}:${draws++}`).digest().readUIntBE(0, 6) / 2 ** 48,
+    random: () =>
+      createHash("sha256")
+        .update(`${reset?.seed ?? runId}:${draws++}`)
+        .digest()
+        .readUIntBE(0, 6) /
+      2 ** 48,
   });
   return context(false);
 }

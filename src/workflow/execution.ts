@@ -50,6 +50,8 @@ export class Execution implements Calls {
   private steps = 0;
   private time = 0;
   private beginsAt = 0;
+  /** No new timer counts from before the run began, although the clock of a reset run does. */
+  private timersFrom = 0;
   private refusals = 0;
   private active = false;
 
@@ -67,7 +69,7 @@ export class Execution implements Calls {
     this.refusals = 0;
     if (this.rules > 1) await this.passTime(event.at, index);
     if (this.end) return;
-    this.time = Math.max(this.time, event.at);
+    this.time = Math.max(this.time, (event.type === "run_started" && event.reset?.clock) || event.at);
     await this.run(() => this.apply(event, index));
   }
 
@@ -80,7 +82,7 @@ export class Execution implements Calls {
     if (this.end || this.strayed) return promise as Promise<T>;
     if (this.thrown) this.departs();
     try {
-      const command = make(this.steps + 1, Math.max(this.time, this.beginsAt));
+      const command = make(this.steps + 1, Math.max(this.time, this.timersFrom));
       if (kindOf(command).isWork && this.waits.work >= OPEN_STEPS) {
         throw new KinrouteError("limit_exceeded", `A run has at most ${OPEN_STEPS} open activities and children.`);
       }
@@ -200,7 +202,7 @@ export class Execution implements Calls {
     }
   }
 
-  private apply(event: News, index: number): void {
+  private apply(event: News & { at: number }, index: number): void {
     if (event.type === "run_started") {
       void this.start(event);
     } else if (event.type === "signal_received") {
@@ -210,13 +212,14 @@ export class Execution implements Calls {
       // A request of the first rules came with its steps already dropped.
       if (this.rules > 1 && event.rules) this.interrupt();
       else this.cancel();
-    } else {
+    } else if (event.type !== "run_reset") {
       this.settle(event, index);
     }
   }
 
-  private async start(started: RunStarted): Promise<void> {
+  private async start(started: RunStarted & { at: number }): Promise<void> {
     this.beginsAt = started.beginsAt ?? 0;
+    this.timersFrom = Math.max(this.beginsAt, started.at);
     this.tags = started.tags;
     try {
       const result = await this.definition.run(workflowContext(this, started), decodePayload(started.input));

@@ -1,5 +1,5 @@
 import type { Payload } from "../core/model.js";
-import { type Command, keyOf } from "../core/steps/index.js";
+import { type Command, inputOf, keyOf } from "../core/steps/index.js";
 
 /**
  * The steps whose input in the code differs from the recorded one. That alone alters nothing that they returned. But
@@ -28,8 +28,4 @@ export class ChangedInputs {
   displaced(actual: Command): number | undefined {
     return this.changes.size > 0 ? this.changes.get(keyOf(actual))?.get(inputOf(actual))?.step : undefined;
   }
-}
-
-function inputOf(command: Command): Payload {
-  return "input" in command ? command.input : undefined;
 }

@@ -114,7 +114,7 @@ describe("a lease", () => {
 
   test("is not renewed past the timeout, which spends an attempt where an expiry does not", () => {
     const renewed = changedAt(200, (draft) => renew(draft, grant()));
-    expect(changedAt(250, (draft) => wake(draft, renewed))).toMatchObject({
+    expect(changedAt(250, (draft) => wake(draft, renewed, workerOf("f1", 250)))).toMatchObject({
       state: "delayed",
       attempt: 2,
       expiries: 0,

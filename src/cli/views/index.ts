@@ -7,6 +7,7 @@ import { buildChangeLines, checkLines, moveLines, retireLines, tallyLine } from 
 import { buildsLines, fleetLines, workersLines } from "./fleet.js";
 import { sections } from "./layout.js";
 import { limitsLines, pauseChangeLines } from "./parking.js";
+import { resetLines, resetRunLines } from "./reset.js";
 import { retentionLines } from "./retention.js";
 import { auditLines, failuresLines, historyLines, runLines, runsLines, runsOfIdLines, tasksLines } from "./runs.js";
 
@@ -25,6 +26,7 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
     ({ cancelled, dryRun }) => [tallyLine(cancelled, "run", "cancelled", dryRun)],
   ],
   terminate: [runLines, ({ terminated, dryRun }) => [tallyLine(terminated, "run", "terminated", dryRun)]],
+  reset: [resetRunLines, resetLines],
   retry: [runLines, ({ retried, dryRun }) => [tallyLine(retried, "run", "retried", dryRun)]],
   requeue: ({ requeued, dryRun }) => [tallyLine(requeued, "task", "requeued", dryRun)],
   fail: runLines,

@@ -55,10 +55,12 @@ export function callout(tone: Tone, title: Child, ...content: Child[]): Child {
 /** Steps over quoted names, so that no part of one is offered as a command. */
 const REMEDY = /^((?:[^"]|"(?:[^"\\]|\\.)*")*?:) ((?:kinroute |DW_V2_).*)$/;
 
-/** Sets the command that ends a remedy apart, for copying. */
+/** Sets the command that ends each line of a remedy apart, for copying. */
 export function remedy(text: string | null): Child {
-  const [, advice = text, command] = REMEDY.exec(text ?? "") ?? [];
-  return text && h("p.remedy", advice, " ", command && h("code", command));
+  return text?.split("\n").map((line) => {
+    const [, advice = line, command] = REMEDY.exec(line) ?? [];
+    return h("p.remedy", advice, " ", command && h("code", command));
+  });
 }
 
 /** A count with a tone stands out unless it is zero. */

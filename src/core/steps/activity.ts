@@ -12,6 +12,7 @@ export interface ActivityScheduled {
   queue: string;
   input?: Payload;
   policy: ActivityPolicy;
+  key?: string;
 }
 
 export type ActivityOutcome =
@@ -22,13 +23,15 @@ export const activity: StepKind<ActivityScheduled, ActivityOutcome> = {
   outcomes: ["activity_completed", "activity_failed"],
   isWork: true,
   hasTask: () => true,
-  schedule(draft, state, { step, name, queue, input, policy }) {
-    addTask(draft, state, { id: state.taskId(step), kind: "activity", type: name, queue, input, policy });
+  schedule(draft, state, { step, name, queue, input, policy, key }) {
+    addTask(draft, state, { id: state.taskId(step), kind: "activity", type: name, queue, input, policy, key });
   },
   stop(draft, state, { step }) {
     const { workflowId, runId } = state.run;
     send(draft, state, `s${step}`, workflowId, { type: "stop", runId, taskId: state.taskId(step) });
   },
+  // Its effect may have happened.
+  inherit: ({ step, key }, from) => ({ key: key ?? from.taskId(step) }),
   result({ name }, outcome) {
     if (outcome.type === "activity_failed") throw new ActivityError(name, outcome.error, outcome.step);
     return decodePayload(outcome.result);

@@ -1,4 +1,5 @@
 // A step is one call that a workflow made on its `ctx`. Steps count from 1, in the order of the calls.
+import type { Payload } from "../model.js";
 import { type ActivityOutcome, type ActivityScheduled, activity } from "./activity.js";
 import { type ChildClosed, type ChildStarted, child } from "./child.js";
 import type { StepKind } from "./kind.js";
@@ -6,7 +7,10 @@ import { type SignalAwaited, signal } from "./signal.js";
 import { type TimerFired, type TimerStarted, timer } from "./timer.js";
 
 /** The event that opens a step. */
-export type Command = ActivityScheduled | ChildStarted | SignalAwaited | TimerStarted;
+export type Command = (ActivityScheduled | ChildStarted | SignalAwaited | TimerStarted) & {
+  /** The carried step that it took over. */
+  carried?: number;
+};
 /** The event that ends one. */
 export type StepOutcome = ActivityOutcome | ChildClosed | TimerFired;
 
@@ -25,4 +29,8 @@ export function kindOf(command: Command): StepKind<Command, StepOutcome> {
 /** The same for calls that differ in nothing that a replay must repeat. */
 export function keyOf(command: Command): string {
   return JSON.stringify([command.type, kindOf(command).identity(command)]);
+}
+
+export function inputOf(command: Command): Payload {
+  return "input" in command ? command.input : undefined;
 }

@@ -14,6 +14,8 @@ export interface StepKind<C, O extends { type: string }> {
   drop?(draft: Draft, state: RunState, command: C, how: "cancel" | "terminate"): void;
   /** For work: asks it to stop. Its step stays open, and ends with an outcome as ever. */
   stop?(draft: Draft, state: RunState, command: C): void;
+  /** What the step takes along into a reset run, where `schedule` goes by it. */
+  inherit(command: C & { at: number }, from: RunState): Partial<C>;
   /** What the workflow's call gives, or throws. */
   result(command: C, outcome: O): unknown;
   /** The values that a replay must repeat. Once a step is recorded, the others cannot alter what it returned. */

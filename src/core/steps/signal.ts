@@ -1,4 +1,4 @@
-import { quote, shellWord } from "../names.js";
+import { commandLine, quote } from "../names.js";
 import type { StepKind } from "./kind.js";
 import { startTimer, type TimerFired } from "./timer.js";
 
@@ -19,6 +19,7 @@ export const signal: StepKind<SignalAwaited, TimerFired> = {
   schedule(draft, state, command) {
     if (command.durationMs !== undefined) startTimer(draft, state, command);
   },
+  inherit: ({ dueAt, at, durationMs }) => (durationMs === undefined ? {} : { dueAt: dueAt ?? at + durationMs }),
   result: () => undefined,
   identity: ({ name, durationMs }) => ({ name, timed: durationMs !== undefined }),
   describe: ({ name, durationMs }) =>
@@ -26,6 +27,6 @@ export const signal: StepKind<SignalAwaited, TimerFired> = {
   diagnose: ({ name }, { workflowId, until }) => ({
     code: "waiting_for_signal",
     message: `The run waits for the signal ${quote(name)}${until}.`,
-    remedy: `Send it: kinroute signal ${shellWord(workflowId)} ${shellWord(name)}`,
+    remedy: `Send it: ${commandLine("signal", [workflowId, name])}`,
   }),
 };

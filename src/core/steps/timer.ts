@@ -37,6 +37,7 @@ export const timer: StepKind<TimerStarted, TimerFired> = {
   isWork: false,
   hasTask: () => true,
   schedule: startTimer,
+  inherit: ({ dueAt, at, durationMs }) => ({ dueAt: dueAt ?? at + durationMs }),
   result: () => undefined,
   identity: () => ({}),
   describe: () => "a sleep",

@@ -2,13 +2,14 @@
 
 import { audit, builds, explain, failures, history, runs, status, workers } from "./looking.js";
 import { limits, pause, unpause } from "./parking.js";
+import { reset } from "./reset.js";
 import { retention } from "./retention.js";
 import { check, drain, move, promote, resume, retire, retirement } from "./rollouts.js";
 import { cancel, retry, signal, terminate } from "./runs.js";
 import { start } from "./start.js";
 import { fail, requeue, tasks } from "./tasks.js";
 
-const RUNS = { start, signal, cancel, terminate, retry, requeue, fail, pause, unpause, retention };
+const RUNS = { start, signal, cancel, terminate, reset, retry, requeue, fail, pause, unpause, retention };
 const LOOKING = { status, runs, failures, tasks, workers, builds, limits, explain, history, retirement, audit };
 const ROLLOUTS = { drain, resume, promote, check, move, retire };
 

@@ -1,0 +1,200 @@
+// What a reset keeps of a run, and what it runs again.
+import { type HistoryEvent, isCommand, isOutcome } from "./events.js";
+import type { Run } from "./model.js";
+import { quote } from "./names.js";
+import type { RunState } from "./run-state.js";
+import { type Command, kindOf, type StepOutcome } from "./steps/index.js";
+
+/** Neither: the step whose failure ended the run. */
+export interface ResetPoint {
+  step?: number;
+  beforeBuild?: string;
+  /** Children after a named point that cannot go on from where they were, and so begin anew. */
+  afresh?: readonly string[];
+}
+
+export interface PastStep {
+  command: Command & HistoryEvent;
+  /** Of its command, and of the decision that made that. */
+  index: number;
+  decision: number;
+  outcome?: StepOutcome & HistoryEvent;
+  outcomeIndex: number;
+  /** It was given up by a decision, as a wait is that has had its signal. */
+  dropped?: boolean;
+  /** `kept`: its outcome stands. `resumed`: it goes on, with its key or its child. `again`: it begins anew, if at all. */
+  fate: "kept" | "resumed" | "again";
+}
+
+export interface ResetPlan {
+  /** The new history begins with this many events of the old one. */
+  cut: number;
+  /** The step that it goes on from. */
+  step: number;
+  /** Nobody named the point, so nothing that completed is run again. */
+  byDefault: boolean;
+  steps: PastStep[];
+}
+
+export interface ResetRefusal {
+  reason: "compensated" | "completed" | "no_such_step" | "not_touched";
+  message: string;
+}
+
+const BUGS = ["TypeError", "ReferenceError", "RangeError", "SyntaxError"];
+const NAMED = 10;
+
+export function succeeded({ outcome }: Pick<PastStep, "outcome">): boolean {
+  return (
+    outcome !== undefined &&
+    !("error" in outcome && outcome.error) &&
+    !("status" in outcome && outcome.status !== "completed")
+  );
+}
+
+function isWork({ command }: PastStep): boolean {
+  return kindOf(command).isWork;
+}
+
+export function planReset(state: RunState, point: ResetPoint): ResetPlan | ResetRefusal {
+  const steps = stepsOf(state);
+  if (point.step !== undefined) return withAfresh(fromStep(steps, point.step), point);
+  if (point.beforeBuild !== undefined) return withAfresh(beforeBuild(state, steps, point.beforeBuild), point);
+  if (state.run.status === "completed") {
+    return {
+      reason: "completed",
+      message: "The run completed. To do some of its steps again, name the first with --step.",
+    };
+  }
+  return byDefault(state, steps);
+}
+
+export function childOf({ command }: PastStep): string | undefined {
+  return "workflowId" in command ? command.workflowId : undefined;
+}
+
+function withAfresh(plan: ResetPlan | ResetRefusal, { afresh = [] }: ResetPoint): ResetPlan | ResetRefusal {
+  const children = new Set<string | undefined>(afresh);
+  for (const past of "steps" in plan ? plan.steps : []) if (children.has(childOf(past))) past.fate = "again";
+  return plan;
+}
+
+function stepsOf({ run, events }: RunState): PastStep[] {
+  const steps: PastStep[] = [];
+  const open = (command: PastStep["command"], index: number, decision: number): number =>
+    steps.push({ command, index, decision, outcomeIndex: Infinity, fate: "again" });
+  if (run.kind === "activity") open(onlyStep(run), 1, 1);
+  let decision = 0;
+  for (const [index, event] of events.entries()) {
+    if (event.type === "workflow_decided") decision = index;
+    else if (isCommand(event)) open(event, index, decision);
+    else if (isOutcome(event)) Object.assign(steps[event.step - 1] ?? {}, { outcome: event, outcomeIndex: index });
+    else if (event.type === "steps_dropped")
+      for (const step of event.steps) Object.assign(steps[step - 1] ?? {}, { dropped: true });
+  }
+  return steps;
+}
+
+function onlyStep({ type: name, queue, input, start }: Run): PastStep["command"] {
+  const { at, key, policy } = start as Required<Run["start"]>;
+  return { type: "activity_scheduled", step: 1, name, queue, input, policy, key, at };
+}
+
+function fromStep(steps: PastStep[], step: number): ResetPlan | ResetRefusal {
+  const first = steps[step - 1];
+  if (!first) {
+    const has = steps.length === 0 ? "has no step yet" : `has steps 1 to ${steps.length}`;
+    return { reason: "no_such_step", message: `There is no step ${step}: the run ${has}.` };
+  }
+  // Work that completed beside a step that did not cannot depend on it, and was not asked for.
+  const beside = (other: PastStep): boolean =>
+    isWork(first) && !succeeded(first) && isWork(other) && other.index < first.outcomeIndex;
+  return settleFates(steps, first.decision, step, first.outcomeIndex, false, beside);
+}
+
+function beforeBuild({ events }: RunState, steps: PastStep[], buildId: string): ResetPlan | ResetRefusal {
+  const by = (event: HistoryEvent | undefined): boolean =>
+    event !== undefined && "buildId" in event && event.buildId === buildId;
+  const decided = events.findIndex((event) => event.type === "workflow_decided" && by(event));
+  const first = steps.find((step) => by(step.outcome) || (decided >= 0 && step.decision >= decided));
+  if (!first && decided < 0) {
+    return { reason: "not_touched", message: `Build ${quote(buildId)} decided and executed nothing in this run.` };
+  }
+  const cut = Math.min(first?.decision ?? Infinity, decided < 0 ? Infinity : decided);
+  return settleFates(
+    steps,
+    cut,
+    first?.command.step ?? steps.length + 1,
+    first?.outcomeIndex ?? cut,
+    false,
+    () => false,
+  );
+}
+
+function byDefault({ run, events }: RunState, steps: PastStep[]): ResetPlan | ResetRefusal {
+  const failed = run.status === "failed" ? failedStep(run, steps) : undefined;
+  const cancel = run.status === "cancelled" ? cancelIndex(events) : undefined;
+  const ending = events.findIndex(
+    (event) => event.type === "run_closed" || (event.type === "workflow_decided" && event.end === "throw"),
+  );
+  const turn = failed?.outcomeIndex ?? cancel ?? (ending < 0 ? events.length : ending);
+  const undoing = steps.filter((step) => step.index > turn && isWork(step) && succeeded(step));
+  if (undoing.length > 0) {
+    const names = undoing
+      .slice(0, NAMED)
+      .map(({ command }) => `step ${command.step}, ${kindOf(command).describe(command)}`);
+    const more = undoing.length > NAMED ? `; and ${undoing.length - NAMED} more` : "";
+    const message = `Steps completed after the ${failed ? "failure" : "cancel"}, and may have undone the work before it: ${names.join("; ")}${more}. Name the step to go on from with --step.`;
+    return { reason: "compensated", message };
+  }
+  const first = failed ?? steps.find((step) => step.index > turn || (step.outcomeIndex > turn && !step.dropped));
+  return settleFates(
+    steps,
+    failed?.decision ?? turn,
+    first?.command.step ?? steps.length + 1,
+    turn,
+    true,
+    (step) => step.index < turn,
+  );
+}
+
+/** A failure that lost its origin on the way out is put down to the last step that failed, unless it is a bug. */
+function failedStep({ error }: Run, steps: PastStep[]): PastStep | undefined {
+  const failures = steps
+    .filter((step) => step.outcome && !succeeded(step))
+    .sort((a, b) => a.outcomeIndex - b.outcomeIndex);
+  const named = failures.find(({ command }) => command.step === error?.step);
+  const alike = failures.findLast(
+    ({ outcome }) => outcome && "error" in outcome && outcome.error?.message === error?.message,
+  );
+  const isBug = [error?.name, error?.cause?.name].some((name) => BUGS.includes(name ?? ""));
+  return named ?? alike ?? (isBug ? undefined : failures.at(-1));
+}
+
+/** A cancel of the first rules comes after the steps that it dropped. */
+function cancelIndex(events: HistoryEvent[]): number | undefined {
+  const index = events.findIndex((event) => event.type === "cancel_requested");
+  const event = events[index];
+  if (event?.type !== "cancel_requested") return undefined;
+  return !event.rules && events[index - 1]?.type === "steps_dropped" ? index - 1 : index;
+}
+
+/** `turn` is where things went wrong: a failure before it was the workflow's to handle, and one after it is not kept. */
+function settleFates(
+  steps: PastStep[],
+  cut: number,
+  step: number,
+  turn: number,
+  byDefault: boolean,
+  isSpared: (later: PastStep) => boolean,
+): ResetPlan {
+  for (const past of steps) {
+    const earlier = past.command.step < step || past.index < cut;
+    const stands = past.outcomeIndex < cut || (succeeded(past) && isWork(past)) || past.outcomeIndex < turn;
+    // An activity without a result may have had its effect, and a child that failed has finished steps of its own.
+    const unfinished = isWork(past) && !succeeded(past) && (past.outcome !== undefined || childOf(past) === undefined);
+    if (stands && (earlier || (isSpared(past) && past.command.step !== step))) past.fate = "kept";
+    else if (earlier || byDefault || unfinished) past.fate = "resumed";
+  }
+  return { cut, step, byDefault, steps };
+}

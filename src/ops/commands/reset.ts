@@ -1,0 +1,192 @@
+import { z } from "zod";
+import { type ErrorCode, KinrouteError } from "../../core/errors.js";
+import { RUN_STATUSES, type Run } from "../../core/model.js";
+import { invalid, quote } from "../../core/names.js";
+import { BulkResult, Destinations, summarize } from "../bulk.js";
+import { type Call, command } from "../command.js";
+import { dryRun, family, name, optional, workflowId } from "../fields.js";
+import { runPages } from "../find.js";
+import { EXAMPLES } from "../paging.js";
+import { type Rescue, resetRuns, type Skip, StepView, stepViews } from "../reset.js";
+import { count, text, texts, view } from "../schema.js";
+import { requireFilter, SELECTED, select, selection } from "../selection.js";
+import { RunView } from "../views.js";
+
+const point = {
+  step: optional(z.int().min(1), "go on from this step, which runs again with those after it"),
+  beforeBuild: optional(name, "go on from the first step that this build touched"),
+  family: optional(family, "go on in this family, once its workers have replayed the part that is kept"),
+  dryRun,
+};
+const POINT = ["step", "beforeBuild", "family"] as const;
+
+const Steps = z.object({ fromStep: count, kept: z.array(StepView), again: z.array(StepView) });
+
+export const ResetRun = view("ResetRun", { ...RunView.shape, ...Steps.shape, dryRun: z.boolean(), warnings: texts });
+export type ResetRun = z.infer<typeof ResetRun>;
+
+export const ResetResult = view("Reset", {
+  reset: count,
+  skipped: z.array(z.object({ workflowId: text, reason: text, message: text })),
+  /** By workflow and step, the largest group first, with the steps of its first run. */
+  groups: z.array(Steps.extend({ type: text, count, examples: texts })),
+  ...BulkResult.shape,
+});
+export type ResetResult = z.infer<typeof ResetResult>;
+
+const MOST_GROUPS = 50;
+/** How far back the audit trail is searched for an earlier try of the same command. */
+const ENTRIES_SEARCHED = 100;
+
+const CODES: Record<string, ErrorCode> = {
+  compensated: "compensated",
+  no_such_step: "invalid_argument",
+  not_touched: "invalid_argument",
+  replay_diverged: "replay_diverged",
+  unknown_type: "replay_diverged",
+  unsupported_format: "unsupported_format",
+};
+
+function onePoint({ step, beforeBuild }: { step?: number; beforeBuild?: string }): void {
+  if (step !== undefined && beforeBuild !== undefined) throw invalid("Name a step or a build to go on from, not both.");
+}
+
+const stepsOf = ({ plan }: Rescue): z.infer<typeof Steps> => ({ fromStep: plan.step, ...stepViews(plan) });
+
+export const reset = [
+  command({
+    summary: "Let a run go on from where it failed, without repeating the steps that completed",
+    endpoint: ["POST /api/workflows/{id}/reset", "resetRun"],
+    args: ["workflowId"],
+    input: { workflowId, ...point },
+    output: ResetRun,
+    refusals: ["run_not_found", "run_not_retryable", "compensated", "replay_diverged", "no_compatible_worker"],
+    audit: ["workflowId", ...POINT],
+    check: onePoint,
+    async run({ workflowId, step, beforeBuild, family }, call) {
+      const { router, inspector, dryRun } = call;
+      const run = await inspector.currentRun(workflowId);
+      const [answer] = (await resetRuns(router, [run], { step, beforeBuild, family, dryRun })) as [Rescue | Skip];
+      if ("reason" in answer) {
+        throw new KinrouteError(
+          CODES[answer.reason] ?? "run_not_retryable",
+          `Run ${quote(workflowId)} is not reset. ${answer.message}`,
+        );
+      }
+      call.count = 1;
+      const destinations = new Destinations();
+      destinations.add({ ...run, family: family ?? run.family, format: 2 });
+      return {
+        ...(await inspector.describe(answer.run)),
+        ...stepsOf(answer),
+        dryRun,
+        warnings: await destinations.warnings(router),
+      };
+    },
+  }),
+  command({
+    summary: "Let the selected runs go on from where they failed",
+    endpoint: ["POST /api/workflows/reset", "resetRuns"],
+    input: {
+      ...selection,
+      status: optional(
+        z.enum(RUN_STATUSES),
+        "instead of failed and terminated runs, and with --before-build open ones, only",
+      ),
+      ...point,
+    },
+    output: ResetResult,
+    refusals: ["unknown_queue", "unknown_family", "unknown_build", "no_compatible_worker"],
+    audit: [...SELECTED, ...POINT],
+    progress: "runs looked at",
+    check(input) {
+      onePoint(input);
+      requireFilter({ ...input, build: input.build ?? input.beforeBuild });
+    },
+    no: ({ skipped }) => skipped.length > 0,
+    async run(input, call) {
+      const { step, beforeBuild, family } = input;
+      const { router, dryRun } = call;
+      const open = beforeBuild === undefined ? [] : (["running"] as const);
+      const filter = select(call, { ...input, build: input.build ?? beforeBuild }, ["failed", "terminated", ...open]);
+      const tally = new Tally(call, await firstTry(call), family);
+      for await (const page of runPages(call, filter)) {
+        const runs = page.filter((run) => tally.isDue(run));
+        const answers = await resetRuns(router, runs, { step, beforeBuild, family, dryRun });
+        for (const [at, answer] of answers.entries()) tally.add(runs[at] as Run, answer);
+      }
+      const summary = await summarize(call, "run", filter, tally.matched, tally.destinations);
+      return { reset: call.count, ...tally.result(), ...summary, warnings: [...summary.warnings, ...tally.warnings()] };
+    },
+  }),
+] as const;
+
+/** When this command was first given, if every try since was cut short. A run that was reset since then is done. */
+async function firstTry({ router, entry }: Call): Promise<number> {
+  const { store } = router.context;
+  let since = entry?.at ?? store.now();
+  for (const earlier of entry
+    ? await store.audit({ action: entry.action }, { after: entry.id, limit: ENTRIES_SEARCHED })
+    : []) {
+    if (earlier.request !== entry?.request) continue;
+    if (earlier.outcome === "done") break;
+    since = earlier.at;
+  }
+  return since;
+}
+
+class Tally {
+  matched = 0;
+  readonly destinations = new Destinations();
+  private readonly call: Call;
+  private readonly since: number;
+  private readonly family: string | undefined;
+  private readonly groups = new Map<string, ResetResult["groups"][number]>();
+  private readonly skipped: ResetResult["skipped"] = [];
+  /** The children that went along with their parents. */
+  private readonly along = new Set<string>();
+  private already = 0;
+
+  constructor(call: Call, since: number, family: string | undefined) {
+    this.call = call;
+    this.since = since;
+    this.family = family;
+  }
+
+  isDue({ workflowId, start }: Run): boolean {
+    const done = start.origin === "reset" && start.at >= this.since;
+    this.matched++;
+    if (done && !this.along.has(workflowId)) this.already++;
+    return !done && !this.along.has(workflowId);
+  }
+
+  add(run: Run, answer: Rescue | Skip): void {
+    const { workflowId, type } = run;
+    if ("reason" in answer) {
+      this.skipped.push({ workflowId, ...answer });
+      return;
+    }
+    this.call.count++;
+    this.destinations.add({ ...run, family: this.family ?? run.family, format: 2 });
+    for (const child of answer.parts.slice(1)) this.along.add(child.workflowId);
+    const key = `${type}\n${answer.plan.step}`;
+    if (!this.groups.has(key) && this.groups.size < MOST_GROUPS) {
+      this.groups.set(key, { type, ...stepsOf(answer), count: 0, examples: [] });
+    }
+    const group = this.groups.get(key);
+    if (group && group.count++ < EXAMPLES) group.examples.push(workflowId);
+  }
+
+  result(): Pick<ResetResult, "skipped" | "groups"> {
+    return {
+      skipped: this.skipped.filter(({ workflowId }) => !this.along.has(workflowId)),
+      groups: [...this.groups.values()].sort((a, b) => b.count - a.count),
+    };
+  }
+
+  warnings(): string[] {
+    return this.already > 0
+      ? [`Runs left out, since an interrupted try of this command has reset them: ${this.already}.`]
+      : [];
+  }
+}
