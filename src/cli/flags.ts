@@ -13,6 +13,7 @@ export type Flags = Globals & Record<string, unknown>;
 const VALUES: Record<string, string> = {
   from: "family",
   to: "family",
+  on: "build",
   timeout: "duration",
   since: "time",
   until: "time",

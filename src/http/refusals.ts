@@ -30,6 +30,7 @@ export const STATUSES = {
   run_closed: 409,
   run_not_retryable: 409,
   no_active_worker: 409,
+  no_compatible_worker: 409,
   incomplete_build: 409,
   limit_exceeded: 409,
   unsupported_format: 409,

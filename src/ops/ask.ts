@@ -43,7 +43,8 @@ async function replayAlike(
 ): Promise<Verdict[]> {
   const builds =
     run.kind === "activity" ? workersWith(fleet, audience, run) : respondents(fleet, audience, "replay", run);
-  if (builds.length === 0) return alike.map(() => lacksType(`The running code of ${describeAudience(audience)}`, run));
+  if (builds.length === 0)
+    return alike.map(() => lacksType(`No live worker of ${describeAudience(audience)} defines`, run));
   if (run.kind === "activity") return alike.map(({ length = 1 }) => nothingToReplay(length));
   const runs = alike.map(({ workflowId, runId, length }) => ({ workflowId, runId, length }));
   const answers = await Promise.all(builds.map((workers) => questions.ask(audience, workers, "replay", { runs })));

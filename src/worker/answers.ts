@@ -15,7 +15,7 @@ export function answerers(store: Store, definitions: Definitions): Answerers {
         // One at a time, so that a slot holds no more than one history.
         const [state] = workflow ? await readHistories(store, [run]) : [];
         if (workflow && state) verdicts.push(await judge(workflow, state, runs[at]?.length));
-        else verdicts.push(run ? lacksType("The worker", run) : GONE);
+        else verdicts.push(run ? lacksType("The worker does not define", run) : GONE);
       }
       return verdicts;
     },

@@ -38,9 +38,9 @@ export function isHindrance(verdict: Verdict): verdict is Hindrance {
   return "reason" in verdict;
 }
 
-/** `owner` begins the sentence. */
-export function lacksType(owner: string, { kind, type, queue }: Run): Hindrance {
-  const message = `${owner} does not define the ${kind} ${quote(type)} of queue ${quote(queue)}.`;
+/** `opening` says who lacks it, up to the verb. */
+export function lacksType(opening: string, { kind, type, queue }: Run): Hindrance {
+  const message = `${opening} the ${kind} ${quote(type)} of queue ${quote(queue)}.`;
   return { reason: "unknown_type", step: null, message };
 }
 

@@ -1,6 +1,7 @@
 // What an operator's action did, or on a dry run would do.
 import { quote } from "../../core/names.js";
-import type { CheckResult, MoveResult } from "../../ops/replay.js";
+import type { CheckResult } from "../../ops/check.js";
+import type { MoveResult } from "../../ops/move.js";
 import type { Retired } from "../../ops/retire.js";
 import type { BuildChange } from "../../ops/rollout.js";
 import { gapLines, newRunsLine } from "./fleet.js";
@@ -25,18 +26,32 @@ export function buildChangeLines(change: BuildChange, done: string): string[] {
   );
 }
 
-export function checkLines({ checked, diverged, divergences }: CheckResult): string[] {
+export function checkLines(result: CheckResult, { on, allowEmpty }: { on?: string; allowEmpty?: boolean }): string[] {
+  const { checked, closed, diverged, divergences, changedInputs, patches } = result;
+  const runs = count(checked - closed, "open run") + (closed > 0 ? ` and ${count(closed, "closed run")}` : "");
+  const code = on === undefined ? "this code" : `build ${quote(on)}`;
+  const finding = (group: CheckResult["changedInputs" | "divergences"][number], what: string): string[] => [
+    `${count(group.count, "run")} of ${quote(group.workflowType)}: ${what}`,
+    examples(group.examples),
+  ];
+  const bugs = divergences.filter(({ reason }) => reason === "workflow_bug");
   return sections(
-    [`${count(checked, "open run")} replayed on this code, and ${diverged || "none"} diverged.`],
-    ...divergences.map((group) => [
-      `${count(group.count, "run")} of ${quote(group.workflowType)}: ${group.message}`,
-      examples(group.examples),
-    ]),
-    diverged > 0 ? ["This code cannot share the family. Give its build a new one."] : [],
+    [`${runs} replayed on ${code}, and ${diverged || "none"} diverged.`],
+    ...divergences.map((group) => finding(group, group.message)),
+    ...changedInputs.map((group) => finding(group, `Step ${group.step} now gets another input. It keeps its result.`)),
+    table(patches, {
+      WORKFLOW: (patch) => patch.workflowType,
+      PATCH: (patch) => patch.name,
+      "NEED THE OLD BRANCH": (patch) => patch.oldBranch,
+      "NEED THE NEW": (patch) => patch.newBranch,
+    }),
+    bugs.length > 0 ? ["This code has a bug that would hold runs (workflow_bug). Fix it."] : [],
+    divergences.length > bugs.length ? ["This code cannot share the family. Give its build a new one."] : [],
+    checked === 0 && !allowEmpty ? ["That proves nothing. If no run is expected, add --allow-empty."] : [],
   );
 }
 
-export function moveLines({ moved, skipped, dryRun }: MoveResult, to: string): string[] {
+export function moveLines({ moved, skipped, dryRun }: MoveResult, { to }: { to: string }): string[] {
   const hidden = skipped.length - SKIPPED_SHOWN;
   return sections(
     [

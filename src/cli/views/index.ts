@@ -53,8 +53,8 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
       change,
       percent === undefined ? "promoted" : percent > 0 ? `ramped to ${percent}%` : "without a ramp",
     ),
-  check: checkLines,
-  move: (result, { to }) => moveLines(result, to),
+  check: [checkLines, checkLines],
+  move: [moveLines, moveLines],
   retire: retireLines,
 };
 

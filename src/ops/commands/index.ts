@@ -2,9 +2,10 @@
 
 import { audit, builds, explain, failures, history, runs, status, workers } from "./looking.js";
 import { limits, pause, unpause } from "./parking.js";
+import { check, move } from "./replays.js";
 import { reset } from "./reset.js";
 import { retention } from "./retention.js";
-import { check, drain, move, promote, resume, retire, retirement } from "./rollouts.js";
+import { drain, promote, resume, retire, retirement } from "./rollouts.js";
 import { cancel, retry, signal, terminate } from "./runs.js";
 import { start } from "./start.js";
 import { fail, requeue, tasks } from "./tasks.js";

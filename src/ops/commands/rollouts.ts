@@ -1,31 +1,27 @@
 import { z } from "zod";
-import { invalid, quote, UNVERSIONED } from "../../core/names.js";
+import { UNVERSIONED } from "../../core/names.js";
 import * as queues from "../../core/queues.js";
-import type { Definitions } from "../../workflow/definitions.js";
 import { awaitArrival } from "../arrival.js";
 import { command } from "../command.js";
-import { dryRun, family, id, name, optional, waiting } from "../fields.js";
-import { CheckResult, checkRuns, MoveResult, moveRuns } from "../replay.js";
+import { dryRun, family, name, optional, waiting } from "../fields.js";
 import { Retired, Retirement, readRetirement, retireFamily } from "../retire.js";
 import { BuildChange, changeBuild, requireComplete, waitForLeases } from "../rollout.js";
-import { requireFilter, runFilters, SELECTED, select, selection } from "../selection.js";
 
 const buildId = name.nullable().transform((build) => build ?? UNVERSIONED);
 const build = { queue: name, buildId: buildId.describe("a build id; over HTTP, null means unversioned"), dryRun };
 const onBuild = { args: ["queue", "buildId"], output: BuildChange } as const;
-const definitions = z
-  .custom<Definitions>((value) => typeof value === "object" && value !== null)
-  .describe("a module that exports the workflows");
 
 export const drain = command({
   ...onBuild,
-  summary: "Give a build no further task, and say which runs that leaves without a worker",
+  summary:
+    "Give a build no further task, and say which runs that leaves without a worker; exits 1 if a dry run finds any",
   endpoint: ["POST /api/task-queues/{queue}/build-ids/drain", "drainBuild"],
   input: { ...build, ...waiting("it holds no lease") },
   refusals: ["unknown_queue", "unknown_build"],
   audit: ["queue", "buildId", "wait"],
   progress: "leases still held",
-  no: ({ leasedTasks, dryRun }, { wait }) => wait === true && !dryRun && leasedTasks > 0,
+  no: ({ leasedTasks, dryRun, uncovered }, { wait }) =>
+    dryRun ? uncovered.length > 0 : wait === true && leasedTasks > 0,
   run: ({ queue, buildId, wait }, call) =>
     changeBuild(
       call,
@@ -67,44 +63,6 @@ export const promote = command({
       queues.promote(record, buildId, percent, workers, now),
     );
   },
-});
-
-export const check = command({
-  summary: "Replay the selected open runs on this code, and write nothing; exits 1 if any diverges",
-  args: ["definitions"],
-  input: {
-    definitions,
-    family: optional(family, "whose runs to replay"),
-    ...runFilters,
-    status: selection.status,
-    dryRun,
-  },
-  output: CheckResult,
-  progress: "runs replayed",
-  check: (input) => requireFilter({ ...input, from: input.family }),
-  no: ({ diverged }) => diverged > 0,
-  run: (input, call) => checkRuns(call, input.definitions, select(call, { ...input, from: input.family }, ["running"])),
-});
-
-export const move = command({
-  summary: "Re-pin each open run that replays on this code; exits 1 if it skips any",
-  args: ["definitions"],
-  input: {
-    definitions,
-    ...selection,
-    to: family.describe("the family of this code"),
-    id: optional(id, "only this run"),
-    dryRun,
-  },
-  output: MoveResult,
-  audit: ["id", ...SELECTED, "to"],
-  progress: "runs replayed",
-  check(input) {
-    if (input.id === undefined) requireFilter(input);
-    if (input.to === input.from) throw invalid(`The runs are in family ${quote(input.to)} already.`);
-  },
-  no: ({ skipped }) => skipped.length > 0,
-  run: (input, call) => moveRuns(call, input.definitions, select(call, input, ["running"]), input),
 });
 
 export const retirement = command({

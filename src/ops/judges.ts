@@ -1,0 +1,75 @@
+// The code that `check` and `move` replay runs on: a module that this process has loaded, or live workers.
+import { LRUCache } from "lru-cache";
+import type { Run } from "../core/model.js";
+import type { RunState } from "../core/run-state.js";
+import { type Selector, stillMatches } from "../core/selection.js";
+import { HISTORIES_AT_ONCE, readHistories } from "../router/histories.js";
+import type { Router } from "../router/router.js";
+import { type Definitions, indexDefinitions } from "../workflow/definitions.js";
+import { isHindrance, judge, lacksType, nothingToReplay, type Verdict } from "../workflow/verdict.js";
+import { replayOnWorkers } from "./ask.js";
+
+export interface Subject {
+  state: RunState;
+  /** Only the recorded decisions among this many events. */
+  length?: number;
+}
+
+/** Gives a verdict for each subject, in order. */
+export type Judge = (subjects: Subject[]) => Promise<Verdict[]>;
+
+export function moduleJudge(definitions: Definitions): Judge {
+  const workflows = indexDefinitions("workflow", definitions.workflows);
+  const one = async ({ state, length }: Subject): Promise<Verdict> => {
+    const { run, events } = state;
+    const workflow = run.kind === "workflow" && workflows.get(run.type);
+    if (workflow) return judge(workflow, state, length);
+    const exported = run.kind === "activity" && definitions.activities?.some(({ name }) => name === run.type);
+    return exported ? nothingToReplay(events.length) : lacksType("The module does not export", run);
+  };
+  return (subjects) => Promise.all(subjects.map(one));
+}
+
+/** Each run goes to the workers on its own queue. */
+export function workersJudge(router: Router, of: { family: string } | { buildId: string }): Judge {
+  return async (subjects) => {
+    const verdicts = new Map<Subject, Verdict | undefined>();
+    for (const queue of new Set(subjects.map(({ state }) => state.run.queue))) {
+      const some = subjects.filter(({ state }) => state.run.queue === queue);
+      const runs = some.map(({ state: { run }, length }) => ({ workflowId: run.workflowId, runId: run.runId, length }));
+      const answers = await replayOnWorkers(router, { queue, ...of }, runs);
+      for (const [at, subject] of some.entries()) verdicts.set(subject, answers[at]);
+    }
+    return subjects.map((subject) => verdicts.get(subject) as Verdict);
+  };
+}
+
+/** For whoever keeps many verdicts: most runs differ in the same way, so they share one copy of the message. */
+export function sharingMessages(inner: Judge): Judge {
+  const messages = new LRUCache<string, string>({ max: 100, memoMethod: (message) => message });
+  const share = (verdict: Verdict): Verdict =>
+    isHindrance(verdict) ? { ...verdict, message: messages.memo(verdict.message) } : verdict;
+  return async (subjects) => (await inner(subjects)).map(share);
+}
+
+/** Those of the listed runs that are still open and selected, with their histories, a few at a time. */
+export async function* openHistories(
+  { context: { store } }: Router,
+  listed: Run[],
+  filter: Selector,
+): AsyncGenerator<RunState[]> {
+  for (let from = 0; from < listed.length; from += HISTORIES_AT_ONCE) {
+    const some = new Map(listed.slice(from, from + HISTORIES_AT_ONCE).map((run) => [run.workflowId, run]));
+    const runs = await store.runs([...some.keys()]);
+    const states = await readHistories(
+      store,
+      runs.filter((run) => run.status === "running"),
+    );
+    // A run that has just been followed by another stays in, so that `move` comes back for its successor.
+    yield states.filter(
+      ({ run, running }) =>
+        (running || run.nextRunId) &&
+        stillMatches({ ...filter, statuses: undefined }, some.get(run.workflowId) as Run, run),
+    );
+  }
+}
