@@ -107,6 +107,7 @@ test("a rollout: canary, an early drain, replay checks, a move and the retiremen
   expect((await kinroute("promote shop new")).stdout).toContain('New runs go to family "new"');
 
   const rehearsal = await kinroute("drain shop old --dry-run");
+  expect([rehearsal.code, (await kinroute("drain shop new --dry-run")).code]).toEqual([1, 0]);
   expect(rehearsal.stdout).toMatch(/would be drained.*UNCOVERED.*2 open runs.*"s1", "s2"/s);
   expect((await kinroute("builds shop")).stdout).toMatch(/^old +old +old +active/m);
   expect((await kinroute("drain shop old --wait")).code).toBe(0);
@@ -124,15 +125,25 @@ test("a rollout: canary, an early drain, replay checks, a move and the retiremen
   const [same, changed] = [fixture("orders.js"), fixture("orders-v2.js")];
   expect(await kinroute(["check", changed, "--family", "old"])).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining("1 diverged"),
+    stdout: expect.stringMatching(/^1 open run and 1 closed run replayed on this code, and 2 diverged/),
   });
   // The workflow logs as it is replayed, which must not spoil the JSON.
-  const passed = await kinroute(["check", same, "--family", "old", "--json"]);
+  const passed = await kinroute(["check", same, "--family", "old", "--status", "running", "--json"]);
   expect([passed.code, JSON.parse(passed.stdout).diverged, passed.stderr]).toEqual([0, 0, "replaying checkout\n"]);
   expect(await kinroute(["move", changed, "--from", "old", "--to", "new"])).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/^s2 +replay_diverged/m),
   });
+  expect(await kinroute("check --family old --on new")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('on build "new"'),
+  });
+  expect(await json("move --from old --to new --dry-run")).toMatchObject({ moved: 1, skipped: [] });
+  expect(await kinroute("check --family new --on new")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("--allow-empty"),
+  });
+  expect((await kinroute("check --family new --on new --allow-empty")).code).toBe(0);
   expect(await json(["move", same, "--from", "old", "--to", "new"])).toMatchObject({ moved: 1, skipped: [] });
   expect(await kinroute("retire old")).toMatchObject({ code: 0, stdout: expect.stringContaining("is retired") });
   expect((await kinroute("audit --action move")).stdout).toMatch(/move +1 +done .* cli /);
