@@ -64,7 +64,7 @@ groups:
           severity: critical
         annotations:
           summary: '{{ $value | humanizePercentage }} of the runs of "{{ $labels.type }}" on queue "{{ $labels.task_queue }}" fail.'
-          runbook: docs/monitoring.md#when-runs-fail
+          runbook: docs/runbooks.md#outage
 
       - alert: KinrouteLeaseExpiries
         expr: sum by (job, task_queue, compatibility) (increase(kinroute_lease_expiries_total[10m])) >= 3

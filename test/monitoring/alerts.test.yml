@@ -156,7 +156,7 @@ tests:
           - exp_labels: { job: kinroute, task_queue: q, type: order, severity: critical }
             exp_annotations:
               summary: '25% of the runs of "order" on queue "q" fail.'
-              runbook: docs/monitoring.md#when-runs-fail
+              runbook: docs/runbooks.md#outage
       - { eval_time: 28m, alertname: KinrouteRunsFailing }
 
   - name: runs that a bug holds are counted once, and the alert resolves

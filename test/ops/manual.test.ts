@@ -5,11 +5,11 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { expect, test, vi } from "vitest";
-import type { App } from "../../src/index.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { type App, defineActivity, defineWorkflow, NonRetryableError } from "../../src/index.js";
 import { definitionsOf } from "../../src/workflow/definitions.js";
 import { testBed } from "../support/app.js";
-import { deploy, poison, queue, runsOf, startAll, where } from "./support.js";
+import { deploy, ids, poison, queue, runsOf, startAll, where } from "./support.js";
 
 type Bed = ReturnType<typeof testBed>;
 
@@ -106,9 +106,10 @@ runbook(
     await app.ops.promote(queue, "v2");
     await order(app, "begun-1", "begun-2");
     await app.ops.drain(queue, "v2");
-    await app.start("order", undefined, { queue, id: "fresh", family: "v2" });
+    for (const id of ["fresh", "ended"]) await app.start("order", undefined, { queue, id, family: "v2" });
+    await app.ops.terminate("ended");
   },
-  { "begun-1": "v1 waiting_for_signal", "begun-2": "v1 waiting_for_signal", fresh: "v1 waiting_for_signal" },
+  Object.fromEntries(["begun-1", "begun-2", "fresh", "ended"].map((id) => [id, "v1 waiting_for_signal"])),
 );
 
 runbook(
@@ -122,6 +123,38 @@ runbook(
     await until(async () => expect((await app.ops.explain("order-1")).diagnosis.code).toBe("replay_diverged"));
   },
   { "order-1": "v1 completed" },
+);
+
+const [hurt, declined, delivered] = [ids("hurt", 300), ids("declined", 150), ids("delivered", 200)];
+const charged: string[] = [];
+runbook(
+  "Outage",
+  async (app) => {
+    let down = true;
+    const charge = defineActivity({
+      name: "charge",
+      run({ workflowId }) {
+        charged.push(workflowId);
+        if (workflowId.startsWith("declined")) throw new NonRetryableError("The card was declined.");
+      },
+    });
+    const ship = defineActivity({
+      name: "ship",
+      retry: { attempts: 1 },
+      run: ({ workflowId }) =>
+        down && workflowId.startsWith("hurt") ? Promise.reject(new Error("The carrier is down.")) : "sent",
+    });
+    const order = defineWorkflow({ name: "order", run: (ctx) => ctx.activity(charge).then(() => ctx.activity(ship)) });
+    await deploy(app, "v1", { workflows: [order], activities: [charge, ship] });
+    const runs = await startAll(app, "order", [...hurt, ...declined, ...delivered]);
+    await Promise.allSettled(runs.map((run) => run.result()));
+    down = false;
+    onTestFinished(() => expect(charged.toSorted()).toEqual([...declined, ...delivered, ...hurt]));
+  },
+  Object.fromEntries([
+    ...[...hurt, ...delivered].map((id) => [id, "v1 completed"]),
+    ...declined.map((id) => [id, "v1 failed"]),
+  ]),
 );
 
 runbook(
