@@ -29,6 +29,8 @@ export const STATUSES = {
   id_in_use: 409,
   run_closed: 409,
   run_not_retryable: 409,
+  compensated: 409,
+  replay_diverged: 409,
   no_active_worker: 409,
   no_compatible_worker: 409,
   incomplete_build: 409,
