@@ -1,9 +1,11 @@
 // A workflow's `ctx`. Each call checks its arguments and becomes a command, which `core/steps/` takes from there.
+
 import { createHash } from "node:crypto";
 import { type Duration, parseDuration } from "../core/duration.js";
 import type { Ending, RunStarted } from "../core/events.js";
 import type { Payload } from "../core/model.js";
 import { checkName } from "../core/names.js";
+import { requireKey } from "../core/permits.js";
 import type { Received } from "../core/received.js";
 import type { Command } from "../core/steps/index.js";
 import type { Tags } from "../core/tags.js";
@@ -68,7 +70,9 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue, reset 
         calls.checkOptions("ctx.activity", options, ["queue"]);
         const { name, policy } = definition;
         const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
-        return { type: "activity_scheduled", step, name, queue: target, input: input(name, value), policy };
+        const encoded = input(name, value);
+        requireKey(name, policy.limit, encoded);
+        return { type: "activity_scheduled", step, name, queue: target, input: encoded, policy };
       }, shielded),
     child: (definition, ...[value, options]) =>
       calls.call((step) => {

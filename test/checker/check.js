@@ -1,5 +1,7 @@
 // Judges the records of records.js against the promises. It shares no code with the router.
+
 import { isDeepStrictEqual } from "node:util";
+import { noPermitLeaks, sharpPause, withinLimits } from "./parking.js";
 import { BUILDS, CODE_OF_FAMILY, REFUNDS, RIGHT_VALUES } from "./workload.js";
 
 /**
@@ -10,7 +12,7 @@ export function check(records, { slackMs = 0 } = {}) {
   const violations = [];
   const facts = index(records);
   const report = (rule, message) => violations.push({ rule, message });
-  const ofRouting = [supported, pinned, oneLease, oneResult, sharpDrain];
+  const ofRouting = [supported, pinned, oneLease, oneResult, sharpDrain, sharpPause, withinLimits, noPermitLeaks];
   const ofRuns = [signalledOnce, readOrCounted, undoneLast, undoneWholly, ended, finished];
   for (const rule of [...ofRouting, ...ofRuns]) rule(facts, report, slackMs);
   return violations;

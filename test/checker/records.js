@@ -6,11 +6,13 @@
 //   { type: "signal", workflowId, note }               a signal that returned
 //   { type: "result", workflowId, result }             optional: what `result()` gave a client
 //   { type: "report", taskId, workerId, fence }        optional: a `complete` that an HTTP worker was told is accepted
+//   { type: "probe", runId }                           optional: a run that needs every permit, when all else is over
 //   { type: "act", action, from, to?, ok, ... }        an operator's command, also one that failed: see `act`
 //       drain, resume: buildId     move: fromFamily, toFamily     requeue: nothing more
+//       pause: queue, activity?, forMs?     unpause: queue, activity?
 //       cancel, terminate: workflowId     retry: workflowId, family?
 // Written by the workload's handlers:  execution, end
-// Written by `recordCommits`:          write, grant   (a killed process may lose some; the checker allows for that)
+// Written by `recordCommits`:          write, grant, removal   (a killed process may lose some; the checker allows for that)
 // Written by `readStored`, at the end: run, task
 
 /** Runs an operator's command and records it. Says whether it succeeded. */
@@ -24,11 +26,15 @@ export async function act(record, fields, command, now = Date.now) {
   return ok;
 }
 
+function aboutActivity({ type, queue, input = "null", lease }) {
+  return { activity: type, queue, account: JSON.parse(input)?.account, grantedAt: lease.grantedAt };
+}
+
 /** The records of a commit that took effect at some time between `from` and `to`. */
 export function commitRecords(commit, from, to) {
   const records = [];
-  const grant = (taskId, { fence, workerId, family }) =>
-    records.push({ type: "grant", taskId, fence, workerId, family, from, to });
+  const grant = (taskId, { fence, workerId, family }, more) =>
+    records.push({ type: "grant", taskId, fence, workerId, family, from, to, ...more });
   for (const { task, was = 0 } of [...commit.newTasks.map((task) => ({ task })), ...commit.changedTasks]) {
     if (task.kind === "message") continue;
     const { id: taskId, version, state, at, family, attempt, releases, lease } = task;
@@ -45,7 +51,10 @@ export function commitRecords(commit, from, to) {
       fence: lease?.fence,
       to,
     });
-    if (lease?.fence > was) grant(taskId, { ...lease, family });
+    if (lease?.fence > was) grant(taskId, { ...lease, family }, task.kind === "activity" && aboutActivity(task));
+  }
+  for (const taskId of [...commit.finishedTasks.map(({ id }) => id), ...commit.abortedTasks]) {
+    records.push({ type: "removal", taskId, to });
   }
   const finished = new Map(commit.finishedTasks.map(({ id, was }) => [id, was]));
   // A lease that is granted and ended in one commit shows only in the history.

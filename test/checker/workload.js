@@ -16,6 +16,9 @@ export const BUILDS = {
   ship: { queue: OTHER_QUEUE, buildId: "ship", current: "f1", supported: ["*"] },
 };
 
+/** By activity. */
+export const LIMITS = { metered: { concurrency: 2, key: "account" }, paced: { rate: { count: 3, per: 500 } } };
+
 export const note = defineSignal("note");
 
 const range = (length) => Array.from({ length }, (_, index) => index);
@@ -40,6 +43,7 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
       name,
       retry: { attempts: 20, backoff: "20ms" },
       timeout,
+      limit: LIMITS[name],
       async run(ctx, input) {
         const { idempotencyKey: taskId, family, attempt } = ctx;
         const { ms, heeds, worksFor, undoes } = input;
@@ -67,6 +71,11 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
     if (declined) throw new NonRetryableError("Declined.");
     return n;
   });
+  const metered = activity("metered", ({ n }, attempt) => {
+    if (attempt === 1 && n % 3 === 0) throw new Error("Not yet.");
+    return n;
+  });
+  const paced = activity("paced", ({ n }) => n);
   const refund = activity("refund", () => 0);
 
   const call = async (ctx, ...args) => (await ctx.activity(...args)).value;
@@ -80,6 +89,14 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
   );
   const fan = workflow("fan", async (ctx, { n, width, ms }) =>
     sum(await Promise.all(range(width).map((more) => call(ctx, add, { n, more, ms: more % 2 ? ms : 0 })))),
+  );
+  const throttled = workflow("throttled", async (ctx, { n, ms, accounts }) => {
+    const one = async (account, more) =>
+      call(ctx, paced, { n: await call(ctx, metered, { n: n + more, ms, account }) });
+    return sum(await Promise.all(accounts.map(one)));
+  });
+  const probe = workflow("probe", async (ctx, { ms, accounts }) =>
+    sum(await Promise.all(accounts.map((account) => call(ctx, metered, { n: 1, ms, account })))),
   );
   const remote = workflow("remote", async (ctx, { n, ms }) =>
     call(ctx, double, { n: await call(ctx, ship, { n, ms }, { queue: OTHER_QUEUE }) }),
@@ -191,8 +208,23 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
 
   if (BUILDS[buildId].queue === OTHER_QUEUE) return { workflows: [], activities: [ship] };
   return {
-    workflows: [order, fan, remote, nap, stubborn, unlucky, chain, parent, collect, listen, saga, fickle],
-    activities: [add, double, flaky, doomed, charge, refund],
+    workflows: [
+      order,
+      fan,
+      remote,
+      nap,
+      stubborn,
+      unlucky,
+      chain,
+      parent,
+      collect,
+      listen,
+      saga,
+      fickle,
+      throttled,
+      probe,
+    ],
+    activities: [add, double, flaky, doomed, charge, refund, metered, paced],
   };
 }
 
@@ -207,6 +239,9 @@ export const RIGHT_VALUES = {
   chain: ({ n, left }) => n * 2 ** left,
   parent: ({ n }) => 8 * n + 4,
   double: ({ n }) => 2 * n,
+  throttled: ({ n, accounts }) => sum(accounts.map((_, more) => n + more)),
+  probe: ({ accounts }) => accounts.length,
+  metered: ({ n }) => n,
   saga: ({ n }) => n,
   fickle: ({ n }) => n,
 };
@@ -215,7 +250,9 @@ export const RIGHT_VALUES = {
 export const REFUNDS = { single: 1, parallel: 2, shielded: 2 };
 
 const LISTENERS = ["collect", "listen"];
-const TYPES = [...Object.keys(RIGHT_VALUES), ...LISTENERS];
+/** Judging them needs the record of every commit, which a killed process can lose. */
+const LIMITED = ["throttled", "probe", "metered"];
+const TYPES = [...Object.keys(RIGHT_VALUES), ...LISTENERS].filter((name) => !LIMITED.includes(name));
 
 /**
  * Something to start with `app.start(name, input, { queue: QUEUE, kind, id })`, and the distinct `notes` to signal

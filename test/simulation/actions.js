@@ -1,6 +1,6 @@
 // What clients, operators and bad luck do during a seed. Each gets the scene and a duration of up to two leases.
 import { act } from "../checker/records.js";
-import { BUILDS, CODE_OF_FAMILY, definitions, note, pickJob, QUEUE } from "../checker/workload.js";
+import { BUILDS, CODE_OF_FAMILY, definitions, LIMITS, note, pickJob, QUEUE } from "../checker/workload.js";
 import { LATEST_MS } from "./process.js";
 
 const FAMILIES = Object.keys(CODE_OF_FAMILY);
@@ -139,10 +139,51 @@ async function drain(scene, ms, buildId = scene.world.pick(Object.keys(BUILDS)))
   await changeBuild(scene, "resume", buildId);
 }
 
+export function unpause(scene, queue, activity) {
+  return operate(scene, { action: "unpause", queue, activity }, (ops) => ops.unpause(queue, { type: activity }));
+}
+
+async function pause(scene, ms) {
+  const { world } = scene;
+  const { queue } = world.pick(Object.values(BUILDS));
+  const activity = world.pick([undefined, undefined, "add", "double", "metered"]);
+  const forMs = world.chance(0.3) ? Math.ceil(ms) + 1 : undefined;
+  await operate(scene, { action: "pause", queue, activity, forMs }, (ops) =>
+    ops.pause(queue, { type: activity, for: forMs }),
+  );
+  await world.sleep(ms);
+  if (!forMs) await unpause(scene, queue, activity);
+}
+
+const ACCOUNTS = ["a", "b"];
+
+/** More work than the limits let through: a fan-out, or single activities that are started by name. */
+function throttle(scene, ms) {
+  const { world } = scene;
+  const accounts = Array.from({ length: 6 }, () => world.pick(ACCOUNTS));
+  const job = (name, kind, more) => ({ name, kind, input: { n: 3, ms: ms / 4, ...more }, notes: [] });
+  scene.count("throttle");
+  if (world.chance(0.7)) return start(scene, ms, job("throttled", "workflow", { accounts }));
+  return Promise.all(accounts.map((account) => start(scene, ms, job("metered", "activity", { account }))));
+}
+
+/** Asks for every permit of each account at once. */
+export async function probe(scene) {
+  const accounts = ACCOUNTS.flatMap((account) => Array(LIMITS.metered.concurrency).fill(account));
+  const workflowId = await start(scene, 0, {
+    name: "probe",
+    kind: "workflow",
+    input: { ms: 200, accounts },
+    notes: [],
+  });
+  const [{ runId }] = await scene.store.runs([workflowId]);
+  scene.record({ type: "probe", runId });
+}
+
 /** Holds a worker between drafting a commit and sending it, while an operator changes what the draft rests on. */
 function ambush(scene, ms) {
   const process = scene.world.pick(scene.alive(({ role }) => role.kind === "worker"));
-  const name = scene.world.pick(["drain", "drain", "move", "requeue", "cancel", "terminate"]);
+  const name = scene.world.pick(["drain", "drain", "pause", "pause", "move", "requeue", "cancel", "terminate"]);
   if (process) {
     process.trap = () => {
       scene.count("ambush");
@@ -196,11 +237,14 @@ export const ACTIONS = {
   regret,
   lastCall,
   drain,
+  pause,
+  throttle,
   ambush,
   usurp,
   promote: (scene) =>
     changeBuild(scene, "promote", scene.world.pick(ORDER_BUILDS), { percent: scene.world.pick([undefined, 0, 50]) }),
-  requeue: (scene) => requeue(scene, scene.world.pick(["leased", "leased", "ready", "delayed", "dead"])),
+  requeue: (scene) =>
+    requeue(scene, scene.world.pick(["leased", "leased", "ready", "delayed", "dead", "paused", "limited"])),
   move(scene) {
     const { buildId, current: to } = BUILDS[scene.world.pick(ORDER_BUILDS)];
     const from = scene.world.pick(FAMILIES.filter((family) => family !== to));

@@ -27,6 +27,12 @@ export const GUARDS = {
   cleanup: ["workflow/execution.js", "this.cancellation.spares(command)", "false"],
   awaited: ["workflow/inbox.js", "if (reader.isAwaited())", "if (true)"],
   unread: ["core/runs.js", "!next && state.unread.count", "false"],
+  // A pause holds, is sharp, and strands nothing. A limit holds, also between processes, and its permits come back.
+  pause: ["core/parking.js", "findPause(queue, task, draft.now)", "undefined"],
+  sharp: ["ops/commands/parking.js", "await registry.replaceEpochs(queue);", ""],
+  gates: ["router/sweeper.js", "this.parking.openGates()", "false"],
+  permit: ["core/parking.js", "draft.gates.add(gate);", ""],
+  leak: ["core/permits.js", "concurrency - gate.leased", "concurrency - gate.leased - Math.min(gate.version, 1)"],
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],

@@ -2,7 +2,7 @@
 import { check } from "../checker/check.js";
 import { readStored } from "../checker/records.js";
 import { BUILDS, QUEUE } from "../checker/workload.js";
-import { ACTIONS, changeBuild, poison, requeue } from "./actions.js";
+import { ACTIONS, changeBuild, poison, probe, requeue, unpause } from "./actions.js";
 import { LATEST_MS } from "./process.js";
 import { NO_FAULTS, Scene } from "./scene.js";
 
@@ -19,7 +19,8 @@ export async function simulate(product, plan) {
 
   await readStored(scene.store, scene.record);
   const { records, counts, world } = scene;
-  for (const { type, run, events } of records) {
+  for (const { type, run, events, state } of records) {
+    if (state === "paused" || state === "limited") scene.count(`task ${state}`);
     if (type !== "run") continue;
     scene.count(`run from ${run.start.origin}`);
     if (events.some((event) => event.type === "run_moved")) scene.count("run moved");
@@ -63,10 +64,14 @@ async function play(scene) {
     scene.violate("call_hangs", `${[...pending].map((action) => action.name)} never returned`);
   }
   if (plan.absence) await withoutFirstBuild(scene, roles);
-  await until(scene, async () => {
+  const allEnded = async () => {
     await tend(scene);
     return (await store.findRuns({ statuses: ["running"] }, { limit: 1 })).length === 0;
-  });
+  };
+  if ((await until(scene, allEnded)) && scene.counts.throttle) {
+    await probe(scene);
+    await until(scene, allEnded);
+  }
 }
 
 function dismiss(scene, roles, fits) {
@@ -82,12 +87,15 @@ async function until(scene, holds) {
 }
 
 async function resumeAll(scene, except) {
+  for (const { name, pauses = [] } of await scene.store.queues()) {
+    if (pauses.some(({ until }) => until === undefined)) await unpause(scene, name);
+  }
   for (const { buildId, drainedAt } of (await scene.store.queues()).flatMap((queue) => queue.builds)) {
     if (drainedAt !== undefined && buildId !== except) await changeBuild(scene, "resume", buildId);
   }
 }
 
-/** The two things that wait for an operator by design: a drained build, and a dead task. */
+/** What waits for an operator by design: a drained build, a pause without an end, and a dead task. */
 async function tend(scene, except) {
   await resumeAll(scene, except);
   if ((await scene.store.findTasks({ state: "dead" }, { limit: 1 })).length > 0) await requeue(scene, "dead");

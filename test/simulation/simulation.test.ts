@@ -6,11 +6,23 @@ const FAULTS = [
   ...["refused", "reply lost", "late"].map((fault) => `call ${fault}`),
   ...["crash", "freeze", "cut off", "disconnect", "wipe", "restart", "eviction", "ambush"],
 ];
-const COMMANDS = ["drain", "resume", "promote", "requeue", "move", "retire", "cancel", "terminate", "retry"];
+const COMMANDS = [
+  "drain",
+  "resume",
+  "pause",
+  "unpause",
+  "promote",
+  "requeue",
+  "move",
+  "retire",
+  "cancel",
+  "terminate",
+  "retry",
+];
 const OUTCOMES = [
   ...["child", "retry", "continue_as_new", "upgrade", "operator_retry"].map((origin) => `run from ${origin}`),
   ...["compatibility_blocked", "worker_draining", "stale_fence"].map((reason) => `refused ${reason}`),
-  ...["task dead", "run moved", "run named as blocked"],
+  ...["task dead", "task paused", "task limited", "run moved", "run named as blocked"],
   ...["start of a later format", "run raised", "refused unsupported_format"],
   ...["saga completed", "saga cancelled", "work stopped", "signal left unread"],
 ];
@@ -33,6 +45,12 @@ describe("the simulation", { timeout: 300_000 }, () => {
     ["the family check", "family", "unsupported_family"],
     ["the fence check", "fence", "replaced_owner"],
     ["the drain check", "drain", "lease_after_drain"],
+    ["the pause check", "pause", "lease_after_pause"],
+    ["the wait that makes a pause sharp", "sharp", "lease_after_pause"],
+    ["the sweep of parked tasks", "gates", "unfinished"],
+    ["the order of a limit's grants", "permit", "over_limit"],
+    ["the record of a rate", "permit", "over_rate"],
+    ["the return of every permit", "leak", "permit_leaked"],
     ["the format check", "format", "above_format"],
     ["the replacement of lost hints", "hints", "unfinished"],
     ["the wait for cancelled work", "patience", "undo_early"],
