@@ -9,6 +9,7 @@ import { accepts } from "../dev/ports.js";
 import { devDataDir, recordDev, runningDev, type ServiceUrls } from "../dev/state.js";
 import type { Server } from "../http/server.js";
 import type { Logger } from "../runtime/host.js";
+import type { Worker } from "../worker/worker.js";
 import { number, port } from "./flags.js";
 import { aborted, interruption } from "./interrupt.js";
 import { processLog, survive } from "./log.js";
@@ -69,7 +70,7 @@ export function addProcessCommands(program: Command): void {
       .requiredOption("--queue <queue>", "the task queue to serve")
       .option("--concurrency <n>", "activities at once (default: 64)", number)
       .option("--grace <duration>", "how long running tasks get to finish at SIGTERM", "30s")
-      .option("--metrics-port <port>", "serve /metrics and /api/ready there; 0 picks a free one", port)
+      .option("--metrics-port <port>", "serve /metrics, /api/ready and /api/live there; 0 picks a free one", port)
       .option("--metrics-host <host>", "the address to serve them on (default: 127.0.0.1)"),
     OF_WORKER,
     worker,
@@ -85,8 +86,9 @@ async function worker(flags: WorkerFlags & Globals, module: string): Promise<voi
     flags,
     async (app) => {
       const signal = interruption();
-      const metrics = await serveMetrics(app, flags);
-      const running = await app.startWorker({ ...definitions, queue: flags.queue, concurrency: flags.concurrency });
+      let running: Worker | undefined;
+      const metrics = await serveMetrics(app, flags, () => running);
+      running = await app.startWorker({ ...definitions, queue: flags.queue, concurrency: flags.concurrency });
       const { buildId, current, supported } = running.identity;
       const ready = {
         workerId: running.id,
@@ -98,9 +100,9 @@ async function worker(flags: WorkerFlags & Globals, module: string): Promise<voi
         metricsUrl: metrics?.url ?? null,
       };
       show(flags, ready, () => [
-        `Worker ready: queue ${quote(running.queue)}, build ${quote(buildId)}, families ${supported.map(quote).join(", ")}${running.status === "draining" ? "; drained, so it takes nothing until resumed" : ""}.`,
+        `Worker ready: queue ${quote(ready.taskQueue)}, build ${quote(buildId)}, families ${supported.map(quote).join(", ")}${ready.status === "draining" ? "; drained, so it takes nothing until resumed" : ""}.`,
       ]);
-      if (metrics) logger.info({ url: metrics.url }, "Serving /metrics and /api/ready");
+      if (metrics) logger.info({ url: metrics.url }, "Serving /metrics, /api/ready and /api/live");
       await aborted(signal);
       logger.info({ grace: flags.grace }, "Stopping: running tasks get the grace to finish. A second signal forces");
       await running.stop({ grace });
@@ -110,10 +112,14 @@ async function worker(flags: WorkerFlags & Globals, module: string): Promise<voi
   );
 }
 
-async function serveMetrics(app: App, { metricsHost, metricsPort }: WorkerFlags): Promise<Server | undefined> {
+async function serveMetrics(
+  app: App,
+  { metricsHost, metricsPort }: WorkerFlags,
+  worker: () => Worker | undefined,
+): Promise<Server | undefined> {
   if (metricsPort === undefined) return undefined;
   const { startMetricsServer } = await import("../http/monitoring.js");
-  return startMetricsServer(app, { host: metricsHost, port: metricsPort });
+  return startMetricsServer(app, { host: metricsHost, port: metricsPort, worker });
 }
 
 async function serve(flags: ServeFlags, logger: Logger, local?: ServiceUrls): Promise<void> {

@@ -7,6 +7,14 @@ import { quote } from "./names.js";
 export const WORKER_STATUSES = ["active", "draining", "stale"] as const;
 export type WorkerStatus = (typeof WORKER_STATUSES)[number];
 
+/** What a worker knows of itself. */
+export interface Vitals {
+  /** What has to happen before it takes tasks. */
+  awaits?: "registration" | "resume" | "exit";
+  /** Its slots are all taken by handlers that were aborted long ago and do not end. */
+  stuck: boolean;
+}
+
 /** A worker together with the record of its task queue, which holds the drain intent. */
 export interface Member {
   worker: WorkerRecord;

@@ -18,7 +18,7 @@ export type Guard = (path: string, headers: IncomingHttpHeaders, httpVersion?: s
 
 /** An endpoint under `/api` is the operator's unless it is named here, so a new one cannot be left open. */
 export function roleOf(path: string): Role | undefined {
-  if (!path.startsWith("/api/") || path === "/api/ready" || path === "/api/openapi.json") return undefined;
+  if (!path.startsWith("/api/") || ["/api/ready", "/api/live", "/api/openapi.json"].includes(path)) return undefined;
   return path.startsWith("/api/worker/") ? "worker" : "operator";
 }
 

@@ -102,6 +102,13 @@ const MONITORING = {
       responses: { 200: { description: "Ready." }, 503: { description: "Not ready." } },
     },
   },
+  "/api/live": {
+    get: {
+      operationId: "readLiveness",
+      summary: "Whether this process is better left running than restarted.",
+      responses: { 200: { description: "Live." }, 503: { description: "A restart would help." } },
+    },
+  },
   "/metrics": {
     get: {
       operationId: "readMetrics",

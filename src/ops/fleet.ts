@@ -4,6 +4,7 @@ import { z } from "zod";
 import { workerStatus } from "../core/admission.js";
 import { activeWorkers, CAUSES, type Fleet, findGap, type Gap, membersOf } from "../core/coverage.js";
 import { supports } from "../core/families.js";
+import { mixedBuilds } from "../core/mixed-builds.js";
 import {
   type Build,
   KINDS,
@@ -58,6 +59,9 @@ export const FleetView = view("Fleet", {
   workers: z.array(WorkerView),
   pauses: z.array(PauseView),
   limits: z.array(LimitView),
+  mixedBuilds: z
+    .array(z.object({ taskQueue: text, buildId: text, message: text }))
+    .describe("The builds whose live workers have different code."),
   warnings: texts,
   /** Behind the present only where there are too many open runs and tasks to count each time. */
   countedAt: time,
@@ -192,12 +196,14 @@ export function fleetView(snapshot: Snapshot): FleetView {
       ({ buildId, taskQueue }) =>
         `Build ${quote(buildId)} supports "*" on queue ${quote(taskQueue)}, which has several builds: it takes the others' runs too.`,
     );
+  const mixed = mixedBuilds(snapshot.fleet.workers, snapshot.fleet.now);
   return {
     routes: routeViews(snapshot),
     workers,
     pauses: pauseViews(snapshot.fleet),
     limits: limitViews(snapshot.fleet),
-    warnings: [...new Set(warnings)],
+    mixedBuilds: mixed,
+    warnings: [...new Set(warnings), ...mixed.map(({ message }) => message)],
     countedAt: new Date(snapshot.counts.at),
   };
 }

@@ -17,6 +17,7 @@ const HealthCheck = z.object({
     "dead_tasks",
     "diverged_replays",
     "workflow_bugs",
+    "mixed_builds",
     "worker_compatibility",
   ]),
   status: severity,
@@ -30,14 +31,6 @@ export const Health = view("Health", {
   checks: z.array(HealthCheck),
 });
 export type Health = z.infer<typeof Health>;
-
-/** It needs no token, so it names neither hosts nor routes. */
-export interface Readiness {
-  ready: boolean;
-  waitingFor: ("mongodb" | "broker")[];
-}
-
-export type Role = "server" | "worker";
 
 type Verdict = Omit<HealthCheck, "name">;
 
@@ -60,8 +53,9 @@ export async function checkHealth(router: Router, reading: Promise<FleetView>): 
   const { broker, host } = router.context;
   probeForAlarm(broker);
   const [fleet] = await Promise.allSettled([reading, sleep(host, ALARM_ANSWER_MS)]);
-  const ofRoutes = (check: (routes: RouteView[]) => Verdict): Verdict =>
-    fleet.status === "fulfilled" ? check(fleet.value.routes) : error("Unknown, since MongoDB cannot be read.");
+  const ofFleet = (check: (view: FleetView) => Verdict): Verdict =>
+    fleet.status === "fulfilled" ? check(fleet.value) : error("Unknown, since MongoDB cannot be read.");
+  const ofRoutes = (check: (routes: RouteView[]) => Verdict): Verdict => ofFleet(({ routes }) => check(routes));
   const checks: HealthCheck[] = [
     {
       name: "mongodb",
@@ -72,21 +66,11 @@ export async function checkHealth(router: Router, reading: Promise<FleetView>): 
     { name: "dead_tasks", ...ofRoutes(deadVerdict) },
     { name: "diverged_replays", ...ofRoutes(divergedVerdict) },
     { name: "workflow_bugs", ...ofRoutes(bugVerdict) },
+    { name: "mixed_builds", ...ofFleet(mixedVerdict) },
     { name: "worker_compatibility", ...ofRoutes(compatibilityVerdict) },
   ];
   const worst = (["error", "warning"] as const).find((status) => checks.some((check) => check.status === status));
   return { status: worst ?? "ok", checks };
-}
-
-/**
- * A server without RabbitMQ still saves starts, signals and results, so it stays in service. A worker without it
- * hears of no task, so a deploy must not go on to stop the workers that do. An alarm stops no consumer.
- */
-export async function checkReadiness({ context }: Router, role: Role): Promise<Readiness> {
-  const waitingFor: Readiness["waitingFor"] = [];
-  await context.store.ping().catch(() => waitingFor.push("mongodb"));
-  if (role === "worker" && !context.broker.status().connected) waitingFor.push("broker");
-  return { ready: waitingFor.length === 0, waitingFor };
 }
 
 function brokerVerdict(broker: Broker): Verdict {
@@ -116,6 +100,12 @@ function divergedVerdict(routes: RouteView[]): Verdict {
 function bugVerdict(routes: RouteView[]): Verdict {
   const held = listTasks(routes, "workflowBugTasks", "held up by a bug in workflow code", locate);
   return held ? warning(`${held} "kinroute explain <id>" shows the stack.`) : ok("No bug holds a run.");
+}
+
+function mixedVerdict({ mixedBuilds }: FleetView): Verdict {
+  return mixedBuilds.length > 0
+    ? warning(mixedBuilds.map(({ message }) => message).join(" "))
+    : ok("The workers of each build have the same code.");
 }
 
 function compatibilityVerdict(routes: RouteView[]): Verdict {

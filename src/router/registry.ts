@@ -5,6 +5,7 @@ import type { Draft } from "../core/draft.js";
 import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
 import { formatOf } from "../core/format.js";
+import { mixedBuilds } from "../core/mixed-builds.js";
 import type { Condition, Gate, Pin, QueueRecord, Route, Run, Task, WorkerRecord } from "../core/model.js";
 import { findPause } from "../core/pauses.js";
 import { declaredLimits, gateOf, limitOf } from "../core/permits.js";
@@ -90,7 +91,12 @@ export class Registry {
       registeredAt: store.now(),
     };
     await store.saveWorker(worker);
-    await this.changeQueue(worker.queue, (queue, workers, now) => join(queue, worker, workers, now));
+    let peers: WorkerRecord[] = [];
+    await this.changeQueue(worker.queue, (queue, workers, now) => {
+      peers = workers.filter(({ buildId }) => buildId === worker.buildId);
+      return join(queue, worker, workers, now);
+    });
+    for (const { message } of mixedBuilds(peers, store.now())) host.log.warn({ worker: worker.id }, message);
     return this.assign(worker);
   }
 

@@ -3,6 +3,7 @@
 import { unknownType } from "../core/admission.js";
 import { isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
+import { digestOf } from "../core/mixed-builds.js";
 import { type ActivityPolicy, idempotencyKey, type Kind } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
@@ -24,6 +25,7 @@ type Started = Extract<HistoryEvent, { type: "run_started" }>;
 export class Executor {
   readonly types: Record<Kind, string[]>;
   readonly policies: ActivityPolicy[];
+  readonly digests: Record<Kind, string[]>;
   private readonly host: Host;
   private readonly buildId: string;
   private readonly workflows: Map<string, WorkflowDefinition>;
@@ -37,6 +39,9 @@ export class Executor {
     this.workflows = indexDefinitions("workflow", definitions.workflows);
     this.activities = indexDefinitions("activity", definitions.activities);
     this.types = { workflow: [...this.workflows.keys()], activity: [...this.activities.keys()] };
+    const digestsOf = (byName: Map<string, { run?: unknown }>): string[] =>
+      [...byName.values()].map(({ run }) => digestOf(run));
+    this.digests = { workflow: digestsOf(this.workflows), activity: digestsOf(this.activities) };
     this.policies = [...this.activities.values()].map(({ policy }) => policy);
   }
 

@@ -5,6 +5,8 @@ import type { Intake } from "./intake.js";
 
 /** A handler that heeds its abort has ended within this time. */
 const STUCK_AFTER_MS = 1000;
+/** Until then it may be finishing work whose result still counts, which a restart would lose. */
+const HOPELESS_AFTER_MS = 300_000;
 const STUCK: Trouble = {
   kind: "activity",
   message:
@@ -25,6 +27,11 @@ export class Troubles {
     this.context = context;
     this.workerId = workerId;
     this.intakes = intakes;
+  }
+
+  /** Only a restart would free its slots. */
+  get hopeless(): boolean {
+    return this.context.host.elapsed() - this.stuckSince >= HOPELESS_AFTER_MS;
   }
 
   /** A connection that has gone silent looks like an empty queue, until it is asked something. */

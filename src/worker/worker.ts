@@ -1,4 +1,4 @@
-import { defines, type WorkerStatus } from "../core/admission.js";
+import { defines, type Vitals, type WorkerStatus } from "../core/admission.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { isRefusal, toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
@@ -24,6 +24,7 @@ export interface WorkerSpec extends Identity, Definitions {
 
 /** How long a stopping worker tries to save its last reports. */
 const LAST_REPORTS_MS = 5000;
+const AWAITS = { active: undefined, draining: "resume", stale: "registration" } as const;
 
 /** A member of the fleet: it registers, follows its routes, and stops. Its runner does the tasks. */
 export class Worker {
@@ -79,10 +80,10 @@ export class Worker {
     this.router = router;
     this.concurrency = concurrency;
     const executor = new Executor(context.host, buildId, spec);
-    const { types, policies } = executor;
+    const { types, digests, policies } = executor;
     const kinds = KINDS.filter((kind) => types[kind].length > 0);
     if (kinds.length === 0) throw invalid("A worker needs at least one workflow, or an activity with a run function.");
-    this.registration = { id, queue, ...this.identity, kinds, types, policies };
+    this.registration = { id, queue, ...this.identity, kinds, types, digests, policies };
 
     const intake = (kind: Kind): Intake =>
       new Intake(context, kind, concurrency, {
@@ -124,6 +125,12 @@ export class Worker {
   /** As of its last heartbeat. */
   get status(): WorkerStatus {
     return this.phase === "running" ? (this.assignment?.status ?? "stale") : "draining";
+  }
+
+  /** @internal */
+  get vitals(): Vitals {
+    const awaits = this.phase === "running" ? AWAITS[this.status] : "exit";
+    return { awaits, stuck: this.troubles.hopeless && this.runner.stuck >= this.concurrency };
   }
 
   /**

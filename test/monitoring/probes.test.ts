@@ -1,7 +1,7 @@
-import { test } from "vitest";
+import { test, vi } from "vitest";
 import { startMetricsServer } from "../../src/http/monitoring.js";
-import { defineWorkflow } from "../../src/index.js";
-import { testBed } from "../support/app.js";
+import { defineActivity, defineWorkflow } from "../../src/index.js";
+import { testBed, untilDiagnosed } from "../support/app.js";
 import { mongoUrl } from "../support/namespace.js";
 import { startProxy } from "../support/proxy.js";
 import { get, health, order, paid, scrape, serve, ship, startBuild } from "./support.js";
@@ -10,7 +10,7 @@ import { get, health, order, paid, scrape, serve, ship, startBuild } from "./sup
 async function behindProxy(bed: ReturnType<typeof testBed>, setting: "mongoUrl" | "amqpUrl") {
   const proxy = await startProxy(setting === "mongoUrl" ? mongoUrl() : (process.env.KINROUTE_AMQP_URL as string));
   const app = await bed.connect({ [setting]: proxy.url });
-  const probes = await startMetricsServer(app, { port: 0 });
+  const probes = await startMetricsServer(app, { port: 0, worker: () => ({ vitals: { stuck: false } }) });
   bed.defer(async () => {
     proxy.up();
     await Promise.all([probes.close(), app.close()]);
@@ -20,6 +20,7 @@ async function behindProxy(bed: ReturnType<typeof testBed>, setting: "mongoUrl" 
 }
 
 const READY = { code: 200, body: { ready: true, waiting_for: [] } };
+const LIVE = { code: 200, body: { live: true } };
 const waitingFor = (service: string) => ({ code: 503, body: { ready: false, waiting_for: [service] } });
 
 test.concurrent("without MongoDB a scrape has no gauge of the fleet, health errs and nothing is ready", async ({
@@ -52,6 +53,7 @@ test.concurrent("without MongoDB a scrape has no gauge of the fleet, health errs
     broker: { status: "ok" },
   });
   expect(readiness).toEqual([waitingFor("mongodb"), waitingFor("mongodb")]);
+  for (const url of [server, worker]) expect(await get(`${url}/api/live`)).toEqual(LIVE);
 
   proxy.up();
   await expect.poll(() => get(`${server}/api/ready`)).toEqual(READY);
@@ -82,7 +84,7 @@ test.concurrent("work is counted without ids, and a family retired by another pr
 }) => {
   const bed = testBed({}, onTestFinished);
   const [app, operator] = await Promise.all([bed.connect(), bed.connect()]);
-  const probes = await startMetricsServer(app, { port: 0 });
+  const probes = await startMetricsServer(app, { port: 0, worker: () => undefined });
   bed.defer(probes.close);
   const old = await startBuild(app, "v1");
   await startBuild(app, "v2");
@@ -175,4 +177,71 @@ test.concurrent("a dead task and a diverged replay each show in their check and 
       'kinroute_tasks{task_queue="parcels",compatibility="v1",kind="activity",state="dead"}': 1,
       'kinroute_diverged_tasks{task_queue="orders",compatibility="v1"}': 1,
     });
+});
+
+test.concurrent("a worker is ready only while it takes tasks, and live unless its slots are lost for good", async ({
+  expect,
+  onTestFinished,
+}) => {
+  const bed = testBed({}, onTestFinished);
+  const app = await bed.connect();
+  let worker: Awaited<ReturnType<typeof startBuild>> | undefined;
+  const { url, close } = await startMetricsServer(app, { port: 0, worker: () => worker });
+  bed.defer(close);
+  const probe = () => Promise.all([get(`${url}/api/ready`), get(`${url}/api/live`)]);
+  expect(await probe()).toEqual([waitingFor("registration"), LIVE]);
+  const deaf = defineActivity({
+    name: "deaf",
+    timeout: "200ms",
+    retry: { attempts: 1 },
+    run: () => new Promise(() => {}),
+  });
+  const start = () => app.startWorker({ queue: "orders", buildId: "v1", activities: [deaf], concurrency: 1 });
+  worker = await start();
+  expect(await probe()).toEqual([READY, LIVE]);
+  await app.ops.drain("orders", "v1");
+  await expect.poll(probe).toEqual([waitingFor("resume"), LIVE]);
+  await worker.stop();
+  worker = await start();
+  expect(await probe()).toEqual([waitingFor("resume"), LIVE]);
+  await app.ops.resume("orders", "v1");
+  await expect.poll(probe).toEqual([READY, LIVE]);
+
+  await expect((await app.start(deaf, undefined, { queue: "orders" })).result()).rejects.toThrow();
+  await untilDiagnosed(app, (await app.start(deaf, undefined, { queue: "orders" })).id, "no_compatible_worker");
+  expect(await get(`${url}/api/live`)).toEqual(LIVE);
+  const { host } = app.router.context;
+  const elapsed = host.elapsed;
+  vi.spyOn(host, "elapsed").mockImplementation(() => elapsed() + 300_000);
+  expect(await get(`${url}/api/live`)).toEqual({ code: 503, body: { live: false } });
+  await worker.stop({ grace: 0 });
+  expect(await probe()).toEqual([waitingFor("exit"), LIVE]);
+});
+
+test.concurrent("workers of one build are named when their code differs, and only then", async ({
+  expect,
+  onTestFinished,
+}) => {
+  const bed = testBed({}, onTestFinished);
+  const app = await bed.connect();
+  const server = await serve(bed, app);
+  const start = (id: string, more: object) => app.startWorker({ id, queue: "orders", buildId: "v1", ...more });
+  const other = defineActivity({ name: "ship", run: () => "lost" });
+  await start("whole", { workflows: [order], activities: [ship] });
+  await start("part", {
+    activities: [
+      defineActivity({ name: "extra", run() {} }),
+      defineActivity({ name: "ship", run: ship.run, timeout: "1m" }),
+    ],
+  });
+  await start("next", { buildId: "v2", activities: [other] });
+  expect(await health(server)).toMatchObject({ mixed_builds: { status: "ok" } });
+
+  const odd = await start("odd", { activities: [other] });
+  const named = expect.stringMatching(/(?=.*"odd").* of build "v1" .* the activity "ship"/);
+  expect(await app.ops.status()).toMatchObject({ mixedBuilds: [{ buildId: "v1" }], warnings: [named] });
+  expect(await health(server)).toMatchObject({ mixed_builds: { status: "warning", message: named } });
+  expect(bed.logged.filter((line) => line.includes("different code"))).toEqual([named]);
+  await odd.stop();
+  expect((await app.ops.status()).mixedBuilds).toEqual([]);
 });

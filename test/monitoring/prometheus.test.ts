@@ -78,7 +78,7 @@ test("in a live rollout the blocked alert fires and resolves, and every query of
   const urls = [await serve(bed, app)];
   for (const build of [family, "v2"]) {
     const own = await bed.connect();
-    const probes = await startMetricsServer(own, { port: 0 });
+    const probes = await startMetricsServer(own, { port: 0, worker: () => undefined });
     bed.defer(probes.close);
     urls.push(probes.url);
     await startBuild(own, build);
