@@ -102,6 +102,11 @@ async function play(stage, load, faults) {
     }),
     load.run(() => over && load.started >= options.runs),
   ]);
+  // A child may still be cleaning up after its parent has closed.
+  const { store } = stage.app.router.context;
+  const isQuiet = async () => (await store.findTasks({}, { limit: 1 })).length === 0;
+  const deadline = Date.now() + STALL_MS;
+  await trial.until(async () => Date.now() > deadline || (await trial.insist(isQuiet)));
   await crew.removeAll();
 }
 

@@ -24,8 +24,20 @@ function tree(depth: number) {
   return fc.oneof(
     { arbitrary: leaf, weight: 5 },
     ...["race", "race", "all", "allSettled", "any", "series"].map((op) => node(op, { parts })),
-    node("keep", { slot, part }),
+    // What is kept must not await itself.
+    node("keep", { slot, part: part.filter((each) => !JSON.stringify(each).includes("kept")) }),
     node("map", { part }),
+    node("catch", {
+      part: fc.oneof(node("refused"), node("loose"), node("throw")),
+      undo: part,
+      rethrows: fc.boolean(),
+    }),
+    node("all", {
+      parts: fc.array(node("catch", { part: leaf, undo: part, rethrows: fc.boolean() }), {
+        minLength: 2,
+        maxLength: 2,
+      }),
+    }),
     node("catch", { part, undo: part, rethrows: fc.boolean() }),
     node("catch", { part, undo: leaf, rethrows: fc.constant(false) }),
   );
@@ -54,6 +66,9 @@ export function codeOf(program, { defineActivity, defineSignal, defineWorkflow }
       child: () => ctx.child(defineWorkflow({ name: "kid", run() {} }), log.length),
       sleep: ({ duration }) => ctx.sleep(duration),
       wait: ({ signal, duration }) => ctx.waitForSignal(defineSignal(signal), { timeout: duration }),
+      refused: () => ctx.sleep("soon"),
+      loose: () => ctx.activity(defineActivity({ name: "a" }), [new Date(0), Number.NaN, new Map()]),
+      throw: () => Promise.reject(new Error("No.")),
       now: async () => ctx.now(),
       kept: ({ slot }) => kept[slot] ?? Promise.resolve("nothing"),
       keep: async ({ slot, part }) => {
