@@ -8,6 +8,7 @@ import { NO_FAULTS, Scene } from "./scene.js";
 
 /** Several times the longest back-off. */
 const PATIENCE_MS = 180_000;
+const MOST_SWALLOWED = 6;
 const EVERYTHING = { limit: Infinity };
 
 export async function simulate(product, plan) {
@@ -99,6 +100,15 @@ async function resumeAll(scene, except) {
 async function tend(scene, except) {
   await resumeAll(scene, except);
   if ((await scene.store.findTasks({ state: "dead" }, { limit: 1 })).length > 0) await requeue(scene, "dead");
+  if (scene.plan.twoFormats) await finishUpgrade(scene);
+}
+
+/** Older workers swallow the hints of a later format's tasks, so no patience is sure to be enough until they are gone. */
+async function finishUpgrade(scene) {
+  const isSwallowed = ({ format, resends }) => format > scene.product.FORMAT && resends >= MOST_SWALLOWED;
+  if (!(await scene.store.findTasks({ state: "ready" }, EVERYTHING)).some(isSwallowed)) return;
+  const roles = scene.alive().map(({ role }) => role);
+  dismiss(scene, roles, (role) => role.buildId && !role.later);
 }
 
 /** While f1 has no worker, all other work has to finish, and f1's has to be named as blocked. */
