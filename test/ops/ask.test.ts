@@ -1,7 +1,9 @@
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { startServer } from "../../src/http/server.js";
 import { defineActivity, defineWorkflow } from "../../src/index.js";
 import { replayOnWorkers } from "../../src/ops/ask.js";
+import { createTestApp } from "../../src/testing/index.js";
+import { fixture, launch } from "../cli/support.js";
 import { testBed, untilDiagnosed } from "../support/app.js";
 import { deploy, go, ids, parked, queue, registerCrashing, startAll, stored, untilAll, where } from "./support.js";
 
@@ -91,6 +93,37 @@ test("a worker that has died, or cannot read, is passed over for another, and th
   await cutOff.router.registry.heartbeat(unable.id);
   expect(await ops.check({ family: "v1", on: "v3" })).toMatchObject({ checked: 1, diverged: 0 });
 }, 60_000);
+
+test("a process that is frozen while it is asked costs a wait, and not the answer", async () => {
+  const bed = testBed();
+  const { ops, router } = await bed.connect();
+  const args = ["worker", fixture("orders.js"), "--queue", queue, "--build-id", "v1", "--json"];
+  const processes = [launch(args, bed.env, onTestFinished), launch(args, bed.env, onTestFinished)];
+  const workers = await Promise.all(processes.map((each) => each.ready()));
+  await ops.start("checkout", { queue, id: "a" });
+  await untilAll({ ops }, "waiting_for_signal");
+  const { broker } = router.context;
+  const announce = broker.announce;
+  const asked = new Set<string>();
+  vi.spyOn(broker, "announce").mockImplementation((topic, items) => {
+    const { workerId } = JSON.parse(items[0]);
+    if (asked.size === 0) processes[workers.findIndex((each) => each.worker_id === workerId)].child.kill("SIGSTOP");
+    asked.add(workerId);
+    announce(topic, items);
+  });
+  expect(await ops.check({ family: "v1", on: "v1" })).toMatchObject({ checked: 1, diverged: 0 });
+  expect(asked.size).toBe(2);
+}, 60_000);
+
+test("workers in memory answer as well", async () => {
+  const app = await createTestApp();
+  onTestFinished(() => app.close());
+  await deploy(app, "v1");
+  await app.start(parked, undefined, { queue, id: "a" });
+  await untilAll(app, "waiting_for_signal");
+  await deploy(app, "v2");
+  expect(await app.ops.move({ from: "v1", to: "v2" })).toMatchObject({ moved: 1 });
+});
 
 test("a worker answers four questions at a time, and each once however long it takes", async () => {
   const { bed, operator } = await scene();

@@ -105,7 +105,7 @@ async function tour(settings: Record<string, string> = {}) {
 }
 
 test("the manual's privileges are enough for a run, a rollout and upkeep, over TLS in a virtual host", async () => {
-  expect(await tour()).toEqual({ result: "HELLO", retired: true, left: 0, audited: 3, stderr: "" });
+  expect(await tour()).toEqual({ result: "HELLO", checked: 1, retired: true, left: 0, audited: 3, stderr: "" });
 });
 
 test("they are enough to end an abandoned transaction", async () => {

@@ -16,6 +16,7 @@ async function tour(app) {
   const result = await run.result();
 
   await startBuild("v2");
+  const { checked } = await app.ops.check({ family: "v1", on: "v2" });
   await app.ops.promote(queue, "v2");
   await app.ops.drain(queue, "v1", { wait: true });
   await old.stop();
@@ -25,7 +26,13 @@ async function tour(app) {
 
   await delay(200);
   await Promise.all([sweeper.applyRetention(), sweeper.tidyFleet(), sweeper.wakeDue("leased")]);
-  return { result, retired, left: (await app.ops.runs()).runs.length, audited: (await app.ops.audit()).entries.length };
+  return {
+    result,
+    checked,
+    retired,
+    left: (await app.ops.runs()).runs.length,
+    audited: (await app.ops.audit()).entries.length,
+  };
 }
 
 const outcome = await connect({ retention: "100ms" }).then(

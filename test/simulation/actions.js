@@ -249,7 +249,10 @@ export const ACTIONS = {
     const { buildId, current: to } = BUILDS[scene.world.pick(ORDER_BUILDS)];
     const from = scene.world.pick(FAMILIES.filter((family) => family !== to));
     const fields = { action: "move", fromFamily: from, toFamily: to };
-    return operate(scene, fields, (ops) => ops.move(definitions(buildId), { from, to }));
+    if (scene.world.chance(0.5)) return operate(scene, fields, (ops) => ops.move(definitions(buildId), { from, to }));
+    return operate(scene, fields, async (ops) => {
+      if ((await ops.move({ from, to })).moved > 0) scene.count("run moved on a worker's word");
+    });
   },
   retire: (scene) => operate(scene, { action: "retire" }, (ops) => ops.retire(scene.world.pick(FAMILIES))),
   async restart(scene, ms) {

@@ -22,7 +22,7 @@ const COMMANDS = [
 const OUTCOMES = [
   ...["child", "retry", "continue_as_new", "upgrade", "operator_retry"].map((origin) => `run from ${origin}`),
   ...["compatibility_blocked", "worker_draining", "stale_fence"].map((reason) => `refused ${reason}`),
-  ...["task dead", "task paused", "task limited", "run moved", "run named as blocked"],
+  ...["task dead", "task paused", "task limited", "run moved", "run moved on a worker's word", "run named as blocked"],
   ...["start of a later format", "run raised", "refused unsupported_format"],
   ...["saga completed", "saga cancelled", "work stopped", "signal left unread"],
 ];
