@@ -1,5 +1,5 @@
 import { admit } from "../core/admission.js";
-import { type Fleet, membersOf } from "../core/coverage.js";
+import { membersOf } from "../core/coverage.js";
 import { canRead } from "../core/format.js";
 import type { Task } from "../core/model.js";
 import { parkPaused, readGate, unpark } from "../core/parking.js";
@@ -12,8 +12,6 @@ import type { TaskCalls } from "./tasks.js";
 const TASKS_AT_ONCE = 500;
 const GATES_PER_PASS = 100;
 const MOST_TIMERS = 10_000;
-/** Only the choice of whom to call rests on a fleet this old. The claim checks again. */
-const FLEET_AGE_MS = 1000;
 /** Looking for paused tasks in a long backlog of others takes at most one part in this many of a process's time. */
 const SEARCH_SHARE = 20;
 
@@ -25,7 +23,6 @@ export class Parking {
   /** The gates that `stir` is at work on, and whether each was stirred again meanwhile. */
   private readonly stirring = new Map<string, boolean>();
   private readonly timers = new Map<string, { at: number; cancel(): void }>();
-  private fleet: Fleet | undefined;
   /** Where the last full pass ended. */
   private lastGate: string | undefined;
   private restUntil = 0;
@@ -68,7 +65,6 @@ export class Parking {
   async openGates(): Promise<boolean> {
     const gates = await this.context.store.parkedGates({ after: this.lastGate, limit: GATES_PER_PASS });
     this.lastGate = gates[GATES_PER_PASS - 1];
-    this.fleet = undefined;
     const opened = await Promise.all(gates.map((gate) => this.open(gate)));
     return opened.includes("more") || (this.lastGate !== undefined && opened.includes("some"));
   }
@@ -104,16 +100,13 @@ export class Parking {
     const { queue: name, state } = readGate(gate);
     const [first] = await store.parked(gate, format, 1);
     if (!first) return this.lookAgain(gate, Infinity);
-    const recent = state === "limited" && this.fleet && store.now() - this.fleet.now < FLEET_AGE_MS;
-    const fleet = (recent && this.fleet) || (await this.registry.fleet());
-    this.fleet = fleet;
+    const [fleet, found] = await Promise.all([this.registry.fleet(), state === "limited" && this.registry.gate(gate)]);
     const queue = fleet.queues.find((record) => record.name === name);
     const pause = findPause(queue, first, store.now());
     if (pause) return this.lookAgain(gate, pause.until ?? Infinity);
-    const limit = state === "limited" ? limitOf(queue, first) : undefined;
-    if (!limit) return this.offer(gate, await store.parked(gate, format, TASKS_AT_ONCE), false);
+    const limit = limitOf(queue, first);
+    if (!found || !limit) return this.offer(gate, await store.parked(gate, format, TASKS_AT_ONCE), false);
 
-    const found = await this.registry.gate(gate);
     const now = store.now();
     this.lookAgain(gate, refillAt(found, now));
     const free = Math.min(room(found, limit, now) - found.called, TASKS_AT_ONCE);

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { defineActivity, defineWorkflow } from "../../dist/index.js";
 import { readId, step } from "./rows.js";
 
@@ -24,4 +25,18 @@ export const fanOut = defineWorkflow({
 export const sleeper = defineWorkflow({
   name: "sleeper",
   run: (ctx, until) => ctx.sleep(Math.max(0, until - ctx.now())),
+});
+
+// 0.1.0 runs this module too, and ignores a limit.
+/** Without an answer, it keeps its permit until it is aborted. */
+export const keyed = defineActivity({
+  name: "keyed",
+  limit: { concurrency: 10, key: "key" },
+  run: ({ signal }, { answer }) => answer ?? once(signal, "abort"),
+});
+
+export const paced = defineActivity({
+  name: "paced",
+  limit: { rate: { count: 100, per: "1s" } },
+  run: () => Date.now(),
 });

@@ -6,7 +6,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { type App, defineActivity, defineWorkflow, NonRetryableError } from "../../src/index.js";
+import { type App, defineActivity, defineSignal, defineWorkflow, NonRetryableError } from "../../src/index.js";
 import { definitionsOf } from "../../src/workflow/definitions.js";
 import { testBed } from "../support/app.js";
 import { deploy, ids, poison, queue, runsOf, startAll, where } from "./support.js";
@@ -155,6 +155,29 @@ runbook(
     ...[...hurt, ...delivered].map((id) => [id, "v1 completed"]),
     ...declined.map((id) => [id, "v1 failed"]),
   ]),
+);
+
+runbook(
+  "Outage under a pause",
+  async (app) => {
+    const isOver = async () => (await app.ops.audit({ action: "unpause" })).entries.length > 0;
+    const ship = defineActivity({
+      name: "ship",
+      retry: { attempts: 1 },
+      run: async () => (await isOver()) || Promise.reject(new Error("The carrier is down.")),
+    });
+    const order = defineWorkflow({
+      name: "order",
+      async run(ctx) {
+        await ctx.waitForSignal(defineSignal("paid"));
+        return ctx.activity(ship);
+      },
+    });
+    await deploy(app, "v1", { workflows: [order], activities: [ship] });
+    const [run] = await startAll(app, "order", ["order-1"]);
+    void until(async () => expect((await app.ops.status()).pauses).toHaveLength(1)).then(() => run.signal("paid"));
+  },
+  { "order-1": "v1 completed" },
 );
 
 runbook(
