@@ -15,6 +15,8 @@ const VALUES: Record<string, string> = {
   to: "family",
   on: "build",
   timeout: "duration",
+  bake: "duration",
+  steps: "percents",
   since: "time",
   until: "time",
   error: "text",

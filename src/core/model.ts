@@ -283,7 +283,12 @@ export interface QueueRecord {
   promoted?: boolean;
   /** An operator has promoted or ramped here, so a starter's own family no longer counts. */
   managed?: boolean;
-  ramp?: { buildId: string; percent: number };
+  /** `rollout` is the number of the one that set it. */
+  ramp?: { buildId: string; percent: number; rollout?: number };
+  /** The last change of the default family. `how` is absent for a promotion. */
+  handover?: { from: string; to: string; at: number; how?: "passed" | "rollback" };
+  /** The last rollout to have set a ramp, and whether its verdict was carried out. */
+  rollout?: { number: number; concluded?: boolean };
   pauses?: Pause[];
   /** As its workers declare them. */
   limits?: TypeLimit[];

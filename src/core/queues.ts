@@ -31,7 +31,9 @@ export function activeRamp(
   queue: QueueRecord | undefined,
 ): { buildId: string; family: string; percent: number } | undefined {
   const build = queue?.ramp && findBuild(queue, queue.ramp.buildId);
-  return queue?.ramp && build && build.drainedAt === undefined ? { ...queue.ramp, family: build.current } : undefined;
+  return queue?.ramp && build && build.drainedAt === undefined
+    ? { buildId: build.buildId, percent: queue.ramp.percent, family: build.current }
+    : undefined;
 }
 
 /** Fixed for an id and a build, in [0, 100), so raising the share keeps the ids already in it. */
@@ -105,12 +107,20 @@ export function promote(
     throw new KinrouteError("no_active_worker", `Build ${quote(buildId)} has no active worker. ${remedy}`);
   }
   if (percent !== undefined) return { ...queue, managed: true, ramp: { buildId, percent } };
-  const promoted = withBuild(queue, buildId, { promotedAt: now });
-  return { ...withDefault(promoted, build.current), managed: true, promoted: true, ramp: undefined };
+  return makeDefault(queue, buildId, now);
 }
 
-function withDefault(queue: QueueRecord, family: string): QueueRecord {
-  return family === queue.defaultFamily ? queue : { ...queue, defaultFamily: family, types: undefined };
+export function makeDefault(queue: QueueRecord, buildId: string, now: number): QueueRecord {
+  const { current } = findBuild(queue, buildId) as Build;
+  const promoted = withBuild(queue, buildId, { promotedAt: now });
+  return { ...withDefault(promoted, current, now), managed: true, promoted: true, ramp: undefined };
+}
+
+function withDefault(queue: QueueRecord, to: string, at: number, how?: "passed"): QueueRecord {
+  const { defaultFamily: from = to } = queue;
+  return to === queue.defaultFamily
+    ? queue
+    : { ...queue, defaultFamily: to, types: undefined, handover: { from, to, at, how } };
 }
 
 /**
@@ -142,5 +152,5 @@ export function passDefault(queue: QueueRecord, workers: WorkerRecord[], now: nu
   const heir =
     candidates.find(({ lacks }) => lacks.length === 0) ??
     candidates.find(({ lacks }) => lacks.every(({ type }) => type));
-  return heir ? { ...withDefault(queue, heir.family), promoted: undefined } : queue;
+  return heir ? { ...withDefault(queue, heir.family, now, "passed"), promoted: undefined } : queue;
 }

@@ -60,6 +60,8 @@ export interface Command<
   audit?: readonly NoInfer<keyof S & string>[];
   /** What `onProgress` counts. Only a command that has this can be interrupted. */
   progress?: Progress;
+  /** Its `timeout` limits what it begins, and not its wait. */
+  ownTimeout?: boolean;
   /** The command line offers `--watch`. */
   watch?: boolean;
   /** Throws for fields that do not go together. */

@@ -8,7 +8,7 @@ import { parseTime } from "../core/time.js";
 import type { Checked, Command } from "./command.js";
 
 /** Makes one of the core's rules a transform, so that a refusal names the field as the caller spelt it. */
-function obeying<In, Out>(rule: (value: In) => Out): (value: In, context: z.RefinementCtx) => Out {
+export function obeying<In, Out>(rule: (value: In) => Out): (value: In, context: z.RefinementCtx) => Out {
   return (value, context) => {
     try {
       return rule(value);
@@ -107,7 +107,7 @@ export function checkFields(
 
 /** What no single field can tell. */
 export function checkTogether(command: Command, input: Checked<Command["input"]>): void {
-  if ("wait" in command.input && input.timeout !== undefined && !input.wait) {
+  if ("wait" in command.input && !command.ownTimeout && input.timeout !== undefined && !input.wait) {
     throw invalid("A timeout limits a wait. Ask for the wait too, or leave the timeout out.");
   }
   command.check?.(input);

@@ -18,7 +18,9 @@ import {
 } from "../core/model.js";
 import { ANY_FAMILY, quote } from "../core/names.js";
 import { activeRamp, lastSeen, pin } from "../core/queues.js";
+import type { BriefRollout } from "../core/rollout/record.js";
 import type { Counts } from "../store/store.js";
+import { RolloutBrief, rolloutBrief } from "./canary-view.js";
 import type { CountsAt } from "./counts.js";
 import { LimitView, limitViews, PauseView, pauseViews } from "./parking.js";
 import { count, note, text, texts, time, view } from "./schema.js";
@@ -28,7 +30,10 @@ export interface Snapshot {
   fleet: Fleet;
   routes: Route[];
   counts: CountsAt;
+  rollouts: BriefRollout[];
 }
+
+const ROLLOUT_SHOWN_MS = 86_400_000;
 
 export const RouteView = view("Route", {
   taskQueue: text,
@@ -57,6 +62,7 @@ export type RouteView = z.infer<typeof RouteView>;
 export const FleetView = view("Fleet", {
   routes: z.array(RouteView),
   workers: z.array(WorkerView),
+  rollouts: z.array(RolloutBrief).describe("Each queue's latest, until a day after its end."),
   pauses: z.array(PauseView),
   limits: z.array(LimitView),
   mixedBuilds: z
@@ -99,6 +105,7 @@ export const BuildsView = view("Builds", {
   staleAfterSeconds: z.number(),
   newRuns: NewRunsView,
   buildIds: z.array(BuildView),
+  rollout: RolloutBrief.nullable(),
   note,
 });
 export type BuildsView = z.infer<typeof BuildsView>;
@@ -186,6 +193,10 @@ export function workerViews(fleet: Fleet): WorkerView[] {
   );
 }
 
+function recentRollouts({ fleet: { now }, rollouts }: Snapshot): RolloutBrief[] {
+  return rollouts.filter(({ endedAt = now }) => now - endedAt < ROLLOUT_SHOWN_MS).map(rolloutBrief);
+}
+
 export function fleetView(snapshot: Snapshot): FleetView {
   const workers = workerViews(snapshot.fleet);
   const live = workers.filter((worker) => worker.status !== "stale");
@@ -199,6 +210,7 @@ export function fleetView(snapshot: Snapshot): FleetView {
   const mixed = mixedBuilds(snapshot.fleet.workers, snapshot.fleet.now);
   return {
     routes: routeViews(snapshot),
+    rollouts: recentRollouts(snapshot),
     workers,
     pauses: pauseViews(snapshot.fleet),
     limits: limitViews(snapshot.fleet),
@@ -260,6 +272,7 @@ export function buildsView(snapshot: Snapshot, queue: string, leases: Map<string
     taskQueue: queue,
     staleAfterSeconds: (ttls.length > 0 ? Math.max(...ttls) : ttlMs) / 1000,
     newRuns: newRunsView(fleet, queue),
+    rollout: recentRollouts(snapshot).find(({ taskQueue }) => taskQueue === queue) ?? null,
     buildIds: builds.map((build) => buildView(fleet, queue, build, routes, leases.get(build.buildId))),
   };
 }

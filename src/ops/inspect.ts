@@ -24,8 +24,13 @@ export class Inspector {
 
   async snapshot(): Promise<Snapshot> {
     const { registry, context } = this.router;
-    const [fleet, routes, counts] = await Promise.all([registry.fleet(), context.store.routes(), this.counts.get()]);
-    return { fleet, routes, counts };
+    const [fleet, routes, counts, rollouts] = await Promise.all([
+      registry.fleet(),
+      context.store.routes(),
+      this.counts.get(),
+      context.store.briefRollouts(),
+    ]);
+    return { fleet, routes, counts, rollouts };
   }
 
   currentRun(workflowId: string): Promise<Run> {

@@ -3,11 +3,11 @@ import { LRUCache } from "lru-cache";
 import type { Run } from "../core/model.js";
 import type { RunState } from "../core/run-state.js";
 import { type Selector, stillMatches } from "../core/selection.js";
+import { replayOnWorkers } from "../router/ask.js";
 import { HISTORIES_AT_ONCE, readHistories } from "../router/histories.js";
 import type { Router } from "../router/router.js";
 import { type Definitions, indexDefinitions } from "../workflow/definitions.js";
 import { isHindrance, judge, lacksType, nothingToReplay, type Verdict } from "../workflow/verdict.js";
-import { replayOnWorkers } from "./ask.js";
 
 export interface Subject {
   state: RunState;

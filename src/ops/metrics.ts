@@ -6,6 +6,7 @@ import type { Fact, TaskResult } from "../core/draft.js";
 import { toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
 import { KINDS, type Route, RUN_STATUSES, type Run, routeKey, TASK_STATES, type WorkerRecord } from "../core/model.js";
+import { ROLLOUT_STATUSES } from "../core/rollout/record.js";
 import type { Router } from "../router/router.js";
 import { batched } from "../runtime/batcher.js";
 import type { FleetView, RouteView } from "./fleet.js";
@@ -157,6 +158,7 @@ export class Metrics {
       const [fleet, { workers }] = reading;
       addRouteGauges(gauges, fleet.routes);
       addWorkerGauge(gauges, fleet.workers);
+      addRolloutGauges(gauges, fleet.rollouts);
       addPauseGauge(gauges, fleet.pauses);
       this.follow(fleet.routes, workers, began);
     }
@@ -261,6 +263,20 @@ function addWorkerGauge(registry: Registry, workers: WorkerView[]): void {
     for (const status of WORKER_STATUSES) {
       metric.inc({ task_queue: worker.taskQueue, build_id: worker.buildId, status }, Number(status === worker.status));
     }
+  }
+}
+
+function addRolloutGauges(registry: Registry, rollouts: FleetView["rollouts"]): void {
+  const names = ["task_queue", "build_id"];
+  const states = gauge(registry, "kinroute_rollout_status", "1 for the status of a queue's latest rollout.", [
+    ...names,
+    "status",
+  ]);
+  const shares = gauge(registry, "kinroute_rollout_percent", "The share of new runs that it gives the build.", names);
+  for (const rollout of rollouts) {
+    const labels = { task_queue: rollout.taskQueue, build_id: rollout.buildId };
+    shares.set(labels, rollout.percent);
+    for (const status of ROLLOUT_STATUSES) states.set({ ...labels, status }, Number(status === rollout.status));
   }
 }
 

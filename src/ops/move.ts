@@ -8,7 +8,7 @@ import type { Selector } from "../core/selection.js";
 import { HISTORIES_AT_ONCE } from "../router/histories.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
-import { HINDRANCES, isHindrance, type Verdict, type Verified } from "../workflow/verdict.js";
+import { HINDRANCES, isHindrance, type Verdict } from "../workflow/verdict.js";
 import { BulkResult, Destinations, ignoreGone, summarize } from "./bulk.js";
 import type { Call } from "./command.js";
 import { runPages } from "./find.js";
@@ -52,7 +52,7 @@ export async function moveRuns(
   const moveOne = async (state: RunState, replayed: Verdict): Promise<void> => {
     const { workflowId } = state.run;
     if (isHindrance(replayed)) return void skipped.push({ workflowId, ...replayed });
-    const verdict = dryRun ? "moved" : await repin(router, state, replayed, to);
+    const verdict = dryRun ? "moved" : await router.runs.move(state, to, replayed.length).catch(ignoreGone);
     if (verdict === "moved") {
       call.count++;
       destinations.add({ ...state.run, family: to });
@@ -99,17 +99,6 @@ export async function moveRuns(
     summary.warnings.push("More runs began in the old family meanwhile. Run this again to move them.");
   }
   return { moved: call.count, skipped, ...summary };
-}
-
-/** A worker reads the history for itself, and may have replayed another length of it than `state` has. */
-async function repin(
-  router: Router,
-  state: RunState,
-  { length }: Verified,
-  to: string,
-): Promise<MoveVerdict | undefined> {
-  if (state.run.kind === "workflow" && length !== state.events.length) return "history_changed";
-  return router.runs.move(state, to).catch(ignoreGone);
 }
 
 async function anyOutside(router: Router, filter: Selector, family: string): Promise<boolean> {

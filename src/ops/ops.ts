@@ -44,7 +44,7 @@ class Operator extends Inspector {
     checkTogether(command, input);
     const { router } = this;
     const timeout = new AbortController();
-    const timed = input.wait && typeof input.timeout === "number";
+    const timed = input.wait && !command.ownTimeout && typeof input.timeout === "number";
     const cancel = timed ? router.context.host.after(input.timeout as number, () => timeout.abort()) : undefined;
     const signal = timed ? AbortSignal.any([timeout.signal, caller.signal ?? []].flat()) : caller.signal;
     const dryRun = input.dryRun === true;

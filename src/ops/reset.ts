@@ -5,11 +5,11 @@ import { commandLine, quote } from "../core/names.js";
 import { childOf, type PastStep, planReset, type ResetPlan, type ResetPoint, succeeded } from "../core/reset-plan.js";
 import type { RunState } from "../core/run-state.js";
 import { kindOf } from "../core/steps/index.js";
+import { replayOnWorkers } from "../router/ask.js";
 import { HISTORIES_AT_ONCE, readHistories } from "../router/histories.js";
 import type { RunToReplay } from "../router/questions.js";
 import type { Router } from "../router/router.js";
 import { isHindrance } from "../workflow/verdict.js";
-import { replayOnWorkers } from "./ask.js";
 import { count, text } from "./schema.js";
 
 export interface ResetOrder extends ResetPoint {

@@ -73,18 +73,22 @@ export async function readRetirement(router: Router, family: string): Promise<Re
   return { compatibility: family, retirable: blockers.length === 0, blockers };
 }
 
+export async function retireIfUnneeded(call: Call, family: string): Promise<Retirement> {
+  const { router } = call;
+  const found = await readRetirement(router, family);
+  if (!found.retirable || call.dryRun) return found;
+  const removed = await removeRoutes(router, family);
+  // A start that chose its family before a promotion may commit after the first look.
+  const blockers = await findBlockers(router, family);
+  if (blockers.length > 0) await Promise.all(removed.map((route) => router.dispatcher.open(route)));
+  else call.count += removed.length;
+  return { compatibility: family, retirable: blockers.length === 0, blockers };
+}
+
 export async function retireFamily(call: Call, family: string, wait = false): Promise<Retired> {
   const { router } = call;
   for (;;) {
-    let { blockers } = await readRetirement(router, family);
-    if (blockers.length === 0 && !call.dryRun) {
-      const removed = await removeRoutes(router, family);
-      // A start that chose its family before a promotion may commit after the first look.
-      blockers = await findBlockers(router, family);
-      if (blockers.length > 0) await Promise.all(removed.map((route) => router.dispatcher.open(route)));
-      else call.count = removed.length;
-    }
-    const retirable = blockers.length === 0;
+    const { blockers, retirable } = await retireIfUnneeded(call, family);
     if (retirable || !wait || call.signal?.aborted) {
       call.refused = !retirable;
       return { compatibility: family, retirable, blockers, retired: retirable && !call.dryRun };

@@ -5,8 +5,9 @@ import { KinrouteError } from "../core/errors.js";
 import { supports } from "../core/families.js";
 import type { Build, QueueRecord } from "../core/model.js";
 import { quote } from "../core/names.js";
-import { activeBuilds, passDefault } from "../core/queues.js";
-import { defaultTypes, describeShortfall, type Lack, shortfall, shortfallWarnings } from "../core/shortfall.js";
+import { passDefault } from "../core/queues.js";
+import { describeShortfall, shortfallWarnings } from "../core/shortfall.js";
+import { lacksInUse } from "../router/in-use.js";
 import type { QueueChange } from "../router/registry.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
@@ -14,8 +15,6 @@ import { BuildView, buildView, hasWork, NewRunsView, newRunsView, RouteView, rou
 import { findUnknown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { texts, view } from "./schema.js";
-
-const RUNS_SAMPLED = 100;
 
 export const BuildChange = view("BuildChange", {
   ...BuildView.shape,
@@ -38,7 +37,7 @@ export async function changeBuild(
   call: Call,
   target: BuildTarget,
   change: QueueChange,
-  then?: () => Promise<void>,
+  then?: () => Promise<unknown>,
 ): Promise<BuildChange> {
   const { router } = call;
   const unknown = await findUnknown(router, target);
@@ -62,30 +61,11 @@ export async function changeBuild(
   return describe();
 }
 
-/**
- * Refuses a build whose family could not run what the queue is using: a kind that the default family has, or a type
- * of which a run is stored that was started from outside. A type that only workflows call goes with their code.
- */
-export async function requireComplete({ router }: Call, { queue, buildId }: BuildTarget): Promise<void> {
-  const { store } = router.context;
-  const [[record], workers] = await Promise.all([store.queues(queue), store.workers({ queue })]);
-  const now = store.now();
-  const build = record && activeBuilds(record, workers, now).find((active) => active.buildId === buildId);
-  if (!build) return;
-  const used: Lack[] = [];
-  const types = defaultTypes(record, workers);
-  // Beside workflows, a build may need no activity at all, so there the kind counts by its types.
-  const byType = (lack: Lack): Lack[] =>
-    lack.kind === "activity" && !lack.type && types.workflow.length > 0 && types.activity.length > 0
-      ? types.activity.map((type) => ({ ...lack, type }))
-      : [lack];
-  for (const lack of shortfall(record, build.current, workers, now).flatMap(byType)) {
-    const runs = lack.type ? await store.findRuns({ queue, type: lack.type }, { limit: RUNS_SAMPLED }) : undefined;
-    if (runs?.some((run) => !run.start.parent) ?? true) used.push(lack);
-  }
-  if (used.length === 0) return;
+export async function requireComplete({ router }: Call, target: BuildTarget): Promise<void> {
+  const lacking = await lacksInUse(router.context.store, target);
+  if (!lacking) return;
   const remedy = "The queue is using that. Start such a worker or, if nothing will start it again, promote with force.";
-  throw new KinrouteError("incomplete_build", `${describeShortfall(build.current, used)} ${remedy}`);
+  throw new KinrouteError("incomplete_build", `${describeShortfall(lacking.family, lacking.lacks)} ${remedy}`);
 }
 
 export async function waitForLeases(call: Call, { queue, buildId }: BuildTarget): Promise<void> {

@@ -215,6 +215,12 @@ export class Registry {
     );
   }
 
+  /** Makes sharp the drain of a family's builds, which the record holds already. */
+  async fenceDrained({ name, builds }: QueueRecord, family: string): Promise<void> {
+    for (const { buildId, current } of builds) if (current === family) await this.replaceEpochs(name, buildId);
+    this.context.broker.announce("fleet", [name]);
+  }
+
   private async remember(worker: WorkerRecord): Promise<Member> {
     const [queue] = await this.context.store.queues(worker.queue);
     const member = { worker, queue };

@@ -12,6 +12,8 @@ import { Questions } from "./questions.js";
 import { Reader } from "./reader.js";
 import type { Assignment, Registration } from "./registry.js";
 import { Registry } from "./registry.js";
+import { Mover } from "./rollouts/mover.js";
+import { Rollouts } from "./rollouts/rollouts.js";
 import { RunCalls } from "./runs.js";
 import { Sweeper } from "./sweeper.js";
 import { TaskCalls } from "./tasks.js";
@@ -32,6 +34,7 @@ export class Router extends EventEmitter<Happenings> {
   readonly questions: Questions;
   readonly lostHints: LostHints;
   readonly parking: Parking;
+  readonly rollouts: Rollouts;
   /** Started by a worker or a server. */
   readonly sweeper: Sweeper;
   closing = false;
@@ -54,7 +57,18 @@ export class Router extends EventEmitter<Happenings> {
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
     this.orphans = new Orphans(context, this.committer, this.registry);
     this.parking = new Parking(context, this.registry, this.tasks);
-    this.sweeper = new Sweeper(context, this.registry, this.deliveries, this.lostHints, this.orphans, this.parking);
+    this.rollouts = new Rollouts(context, this.registry, new Mover(this));
+    this.sweeper = new Sweeper(
+      context,
+      this.registry,
+      this.deliveries,
+      this.lostHints,
+      this.orphans,
+      this.parking,
+      this.rollouts,
+    );
+    this.on("fact", (fact) => this.rollouts.counting.countFact(fact));
+    this.on("closed", (run, buildId) => this.rollouts.counting.countClose(run, buildId));
     this.on("delayed", (task) => this.deliveries.expect(task));
     this.on("stirred", (gate) => this.parking.stir(gate));
   }
@@ -85,7 +99,7 @@ export class Router extends EventEmitter<Happenings> {
     const flush = async (): Promise<void> => {
       await Promise.all([this.sweeper.stop(), this.waiters.close(), this.committer.idle()]);
       await this.deliveries.flush();
-      await this.dispatcher.idle();
+      await Promise.all([this.dispatcher.idle(), this.rollouts.counting.flush().catch(() => {})]);
     };
     await within(host, CLOSE_MS, flush());
     this.deliveries.close();

@@ -127,9 +127,11 @@ export class RunCalls {
     });
   }
 
-  move(verified: RunState, to: string): Promise<rules.MoveVerdict> {
-    const { workflowId, runId } = verified.run;
+  async move(verified: RunState, to: string, replayed = verified.events.length): Promise<rules.MoveVerdict> {
+    const { workflowId, runId, kind } = verified.run;
     const { length } = verified.events;
+    // A worker reads the history for itself, and may have replayed another length of it.
+    if (kind === "workflow" && replayed !== length) return "history_changed";
     const taskIds = verified.openTaskIds();
     return this.onRun(workflowId, { taskIds }, (draft, state) => rules.move(draft, state, { runId, length }, to));
   }

@@ -12,6 +12,7 @@ import type { Orphans } from "./orphans.js";
 import type { Parking } from "./parking.js";
 import { IDLE_TRANSACTION_MS, type Registry } from "./registry.js";
 import { Purger } from "./retention.js";
+import type { Rollouts } from "./rollouts/rollouts.js";
 import { Turns } from "./turns.js";
 
 const TASKS_PER_PASS = 500;
@@ -30,6 +31,7 @@ export class Sweeper {
   private readonly lostHints: LostHints;
   private readonly orphans: Orphans;
   private readonly parking: Parking;
+  private readonly rollouts: Rollouts;
   private readonly purger: Purger;
   private readonly turns = { delayed: new Turns(), leased: new Turns() };
   private readonly waking = new Set<string>();
@@ -43,6 +45,7 @@ export class Sweeper {
     lostHints: LostHints,
     orphans: Orphans,
     parking: Parking,
+    rollouts: Rollouts,
   ) {
     this.context = context;
     this.registry = registry;
@@ -51,6 +54,7 @@ export class Sweeper {
     this.purger = new Purger(context);
     this.orphans = orphans;
     this.parking = parking;
+    this.rollouts = rollouts;
   }
 
   start(): void {
@@ -72,6 +76,7 @@ export class Sweeper {
       loop("Ending abandoned transactions", 2000, () => store.endIdleTransactions(IDLE_TRANSACTION_MS)),
       loop("Tidying the fleet", 5000, () => this.tidyFleet()),
       retention,
+      ...this.rollouts.start(),
       loop("Migrating the namespace", 10_000, () => store.migrate()),
     ];
   }

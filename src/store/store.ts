@@ -14,6 +14,8 @@ import type {
   WorkerRecord,
 } from "../core/model.js";
 import type { Retention } from "../core/retention.js";
+import type { BriefRollout, Rollout } from "../core/rollout/record.js";
+import type { Tally } from "../core/rollout/tally.js";
 import type { RunFilter } from "../core/selection.js";
 
 /** Up to `limit` records in a fixed order of their ids, starting after the id `after`. */
@@ -106,6 +108,16 @@ export interface Store {
   queues(name?: string): Promise<QueueRecord[]>;
   /** Writes it if the stored version is one less (none for version 1), and says whether it did. */
   saveQueue(queue: QueueRecord): Promise<boolean>;
+
+  /** The latest of each queue. */
+  rollouts(filter: Partial<Pick<Rollout, "queue" | "active">>): Promise<Rollout[]>;
+  briefRollouts(): Promise<BriefRollout[]>;
+  /** Writes it if the stored version is one less (none for version 1), and says whether it did. */
+  saveRollout(rollout: Rollout): Promise<boolean>;
+  tallies(rolloutId: string): Promise<Tally[]>;
+  /** Inserts or replaces. One that is never removed may go a day after `neededUntil`. */
+  saveTally(tally: Tally, neededUntil: number): Promise<void>;
+  removeTallies(rolloutId: string): Promise<void>;
 
   workers(filter?: { id?: string; queue?: string }): Promise<WorkerRecord[]>;
   /** Inserts or replaces. */

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startServer } from "../../src/http/server.js";
 import { defineActivity, defineWorkflow } from "../../src/index.js";
-import { replayOnWorkers } from "../../src/ops/ask.js";
+import { replayOnWorkers } from "../../src/router/ask.js";
 import { createTestApp } from "../../src/testing/index.js";
 import { fixture, launch } from "../cli/support.js";
 import { testBed, untilDiagnosed } from "../support/app.js";

@@ -2,6 +2,7 @@ import { formatDuration } from "../../core/duration.js";
 import { quote, shellWord } from "../../core/names.js";
 import { type BuildsView, type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
 import type { WorkerView } from "../../ops/views.js";
+import { rolloutLine } from "./canary.js";
 import { ago, count, sections, table } from "./layout.js";
 import { pauseLines } from "./parking.js";
 
@@ -38,7 +39,7 @@ function troubleLines(route: RouteView): string[] {
 }
 
 /** The alarms come last, where the eye is when the output ends. */
-export function fleetLines({ routes, workers, pauses }: FleetView): string[] {
+export function fleetLines({ routes, rollouts, workers, pauses }: FleetView): string[] {
   const cohorts = new Map<string, WorkerView & { count: number }>();
   for (const worker of workers) {
     const key = JSON.stringify([worker.taskQueue, worker.buildId, worker.supportedCompatibilities, worker.status]);
@@ -65,6 +66,7 @@ export function fleetLines({ routes, workers, pauses }: FleetView): string[] {
     }),
     workers.length === 0 ? ["No worker is registered. Start one: kinroute worker <module> --queue <queue>"] : [],
     pauses.flatMap(pauseLines),
+    rollouts.map(rolloutLine),
     routes.flatMap(troubleLines),
     ...routes.map(gapLines),
   );
@@ -90,7 +92,7 @@ export function newRunsLine({ compatibility, pinnedBy, ramp }: NewRunsView, verb
   return `${ramp.percent}% of new runs ${verb} to family ${quote(ramp.compatibility)} (build ${quote(ramp.buildId)}), the rest to ${rest}.`;
 }
 
-export function buildsLines({ buildIds, newRuns }: BuildsView): string[] {
+export function buildsLines({ buildIds, rollout, newRuns }: BuildsView): string[] {
   if (buildIds.length === 0) return [];
   const routes = new Map(buildIds.flatMap((build) => build.routes).map((route) => [route.compatibility, route]));
   return sections(
@@ -106,7 +108,7 @@ export function buildsLines({ buildIds, newRuns }: BuildsView): string[] {
       "LAST CLAIM": (build) => ago(build.lastClaimAt),
       HEARTBEAT: (build) => ago(build.lastHeartbeatAt),
     }),
-    [newRunsLine(newRuns)],
+    [newRunsLine(newRuns), ...(rollout ? [rolloutLine(rollout)] : [])],
     ...[...routes.values()].map(gapLines),
   );
 }

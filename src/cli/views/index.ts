@@ -3,6 +3,7 @@
 import { quote } from "../../core/names.js";
 import type { Checked, Command } from "../../ops/command.js";
 import type { COMMANDS } from "../../ops/commands/index.js";
+import { rollbackLines, rolloutLines, rolloutsLines, unneededLines } from "./canary.js";
 import { buildChangeLines, checkLines, moveLines, retireLines, tallyLine } from "./changes.js";
 import { buildsLines, fleetLines, workersLines } from "./fleet.js";
 import { sections } from "./layout.js";
@@ -46,6 +47,10 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
   retirement: (answer) => retireLines({ ...answer, retired: false }),
   audit: auditLines,
 
+  rollout: rolloutLines,
+  rollouts: [rolloutLines, rolloutsLines],
+  abort: rolloutLines,
+  rollback: rollbackLines,
   drain: (change) => buildChangeLines(change, "drained"),
   resume: (change) => buildChangeLines(change, "resumed"),
   promote: (change, { percent }) =>
@@ -55,7 +60,7 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
     ),
   check: [checkLines, checkLines],
   move: [moveLines, moveLines],
-  retire: retireLines,
+  retire: [retireLines, unneededLines],
 };
 
 export function viewOf(name: string, form: number): View<Command> {

@@ -1,5 +1,6 @@
 // The table of commands. A key is the name on the command line, in `app.ops` and in the audit trail.
 
+import { abort, rollback, rollout, rollouts } from "./canary.js";
 import { audit, builds, explain, failures, history, runs, status, workers } from "./looking.js";
 import { limits, pause, unpause } from "./parking.js";
 import { check, move } from "./replays.js";
@@ -12,7 +13,7 @@ import { fail, requeue, tasks } from "./tasks.js";
 
 const RUNS = { start, signal, cancel, terminate, reset, retry, requeue, fail, pause, unpause, retention };
 const LOOKING = { status, runs, failures, tasks, workers, builds, limits, explain, history, retirement, audit };
-const ROLLOUTS = { drain, resume, promote, check, move, retire };
+const ROLLOUTS = { rollout, rollouts, abort, rollback, drain, resume, promote, check, move, retire };
 
 /** As `--help` groups them. */
 export const GROUPS = { "Runs and tasks": RUNS, Looking: LOOKING, Rollouts: ROLLOUTS };

@@ -1,11 +1,13 @@
 import { z } from "zod";
 import { UNVERSIONED } from "../../core/names.js";
 import * as queues from "../../core/queues.js";
+import { withoutRollout } from "../../core/rollout/steering.js";
 import { awaitArrival } from "../arrival.js";
 import { command } from "../command.js";
 import { dryRun, family, name, optional, waiting } from "../fields.js";
 import { Retired, Retirement, readRetirement, retireFamily } from "../retire.js";
 import { BuildChange, changeBuild, requireComplete, waitForLeases } from "../rollout.js";
+import { retireUnneeded, Unneeded } from "../unneeded.js";
 
 const buildId = name.nullable().transform((build) => build ?? UNVERSIONED);
 const build = { queue: name, buildId: buildId.describe("a build id; over HTTP, null means unversioned"), dryRun };
@@ -26,9 +28,10 @@ export const drain = command({
     changeBuild(
       call,
       { queue, buildId },
-      (record, _, now) => queues.drain(record, buildId, now),
+      (record, _, now) => queues.drain(withoutRollout(record), buildId, now),
       async () => {
         await call.router.registry.replaceEpochs(queue, buildId);
+        await call.router.rollouts.advance(queue);
         if (wait) await waitForLeases(call, { queue, buildId });
       },
     ),
@@ -59,8 +62,11 @@ export const promote = command({
   async run({ queue, buildId, percent, force }, call) {
     await awaitArrival(call, queue, buildId);
     if (percent !== 0 && !force) await requireComplete(call, { queue, buildId });
-    return changeBuild(call, { queue, buildId }, (record, workers, now) =>
-      queues.promote(record, buildId, percent, workers, now),
+    return changeBuild(
+      call,
+      { queue, buildId },
+      (record, workers, now) => queues.promote(withoutRollout(record), buildId, percent, workers, now),
+      () => call.router.rollouts.advance(queue),
     );
   },
 });
@@ -76,11 +82,11 @@ export const retirement = command({
   run: ({ family }, { router }) => readRetirement(router, family),
 });
 
-export const retire = command({
+const retireOne = command({
   summary: "Remove a family's queues; exits 1, naming the blockers, while it is needed",
   endpoint: ["POST /api/families/{family}/retire", "retireFamily"],
   args: ["family"],
-  input: { family, ...waiting("nothing needs it"), dryRun },
+  input: { family: family.describe("a family"), ...waiting("nothing needs it"), dryRun },
   output: Retired,
   refusals: ["unknown_family"],
   audit: ["wait", "family"],
@@ -88,3 +94,17 @@ export const retire = command({
   no: ({ retirable }) => !retirable,
   run: ({ family, wait }, call) => retireFamily(call, family, wait).finally(() => call.inspector.counts.forget()),
 });
+
+const retireAll = command({
+  summary: "Retire every family that nothing needs, and list the builds that can be switched off",
+  endpoint: ["POST /api/families/retire", "retireUnneeded"],
+  input: {
+    unneeded: z.boolean().refine(Boolean, "It must be true").describe("every family that nothing needs"),
+    dryRun,
+  },
+  output: Unneeded,
+  audit: ["unneeded"],
+  run: (_, call) => retireUnneeded(call).finally(() => call.inspector.counts.forget()),
+});
+
+export const retire = [retireOne, retireAll] as const;

@@ -20,6 +20,8 @@ import {
 } from "../../core/model.js";
 import { isParked } from "../../core/parking.js";
 import type { Retention } from "../../core/retention.js";
+import type { BriefRollout, Rollout } from "../../core/rollout/record.js";
+import type { Tally } from "../../core/rollout/tally.js";
 import { matches, type RunFilter } from "../../core/selection.js";
 import { paged, placeInTime, placeOf } from "../order.js";
 import { AUDIT_MS, RECEIPT_MS } from "../retention.js";
@@ -39,6 +41,8 @@ export class MemoryStore implements Store {
   readonly #receipts = new Map<string, number>();
   readonly #gates = new Map<string, GateRecord>();
   readonly #queues = new Map<string, QueueRecord>();
+  readonly #rollouts = new Map<string, Rollout>();
+  readonly #tallies = new Map<string, Tally>();
   readonly #workers = new Map<string, WorkerRecord>();
   readonly #routes = new Map<string, Route>();
   readonly #audit = new Map<string, { entry: AuditEntry; expiresAt: number }>();
@@ -222,6 +226,32 @@ export class MemoryStore implements Store {
     if ((this.#queues.get(queue.name)?.version ?? 0) !== queue.version - 1) return false;
     this.#queues.set(queue.name, copy(queue));
     return true;
+  }
+
+  async rollouts(filter: Partial<Pick<Rollout, "queue" | "active">>): Promise<Rollout[]> {
+    return copy(where(this.#rollouts, filter));
+  }
+
+  async briefRollouts(): Promise<BriefRollout[]> {
+    return copy(where(this.#rollouts).map(({ comparisons, shares, samples, ...brief }) => brief));
+  }
+
+  async saveRollout(rollout: Rollout): Promise<boolean> {
+    if ((this.#rollouts.get(rollout.queue)?.version ?? 0) !== rollout.version - 1) return false;
+    this.#rollouts.set(rollout.queue, copy(rollout));
+    return true;
+  }
+
+  async tallies(rolloutId: string): Promise<Tally[]> {
+    return copy(where(this.#tallies, { rolloutId }));
+  }
+
+  async saveTally(tally: Tally, _neededUntil: number): Promise<void> {
+    this.#tallies.set(`${tally.rolloutId}.${tally.processId}`, copy(tally));
+  }
+
+  async removeTallies(rolloutId: string): Promise<void> {
+    for (const [key, tally] of this.#tallies) if (tally.rolloutId === rolloutId) this.#tallies.delete(key);
   }
 
   async workers(filter: { id?: string; queue?: string } = {}): Promise<WorkerRecord[]> {

@@ -13,6 +13,8 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import type { Retention } from "../../core/retention.js";
+import type { Rollout } from "../../core/rollout/record.js";
+import type { Tally } from "../../core/rollout/tally.js";
 import { tagPairs, tagsOfPairs } from "../../core/tags.js";
 
 export type Keyed<T, K extends keyof T> = Omit<T, K> & { _id: string };
@@ -31,6 +33,8 @@ export interface Documents {
   receipts: { _id: string; expiresAt: Date };
   audit: Keyed<AuditEntry, "id"> & { expiresAt: Date };
   queues: Keyed<QueueRecord, "name">;
+  rollouts: Keyed<Rollout, "queue">;
+  tallies: Tally & { _id: string; expiresAt: Date };
   workers: Keyed<WorkerRecord, "id"> & { grants?: number };
   routes: Route & { _id: string };
   meta: { _id: string; version: number } & Partial<Retention>;
@@ -62,6 +66,10 @@ export function toPastRun({ _id, tags, startTags, ...fields }: Documents["past_r
   if (tags) run.tags = tagsOfPairs(tags);
   if (startTags) run.start.tags = tagsOfPairs(startTags);
   return run;
+}
+
+export function toRollout({ _id, ...fields }: Documents["rollouts"]): Rollout {
+  return { queue: _id, ...fields };
 }
 
 export function toWorker({ _id, grants: _, ...fields }: Documents["workers"]): WorkerRecord {

@@ -19,8 +19,10 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import type { Retention } from "../../core/retention.js";
+import type { BriefRollout, Rollout } from "../../core/rollout/record.js";
+import type { Tally } from "../../core/rollout/tally.js";
 import type { RunFilter } from "../../core/selection.js";
-import { AUDIT_MS } from "../retention.js";
+import { AUDIT_MS, TALLY_MS } from "../retention.js";
 import type { Counts, Heartbeat, Page, RunPage, Store, TaskFilter } from "../store.js";
 import { type Collections, openCollections } from "./collections.js";
 import { commit } from "./commit.js";
@@ -31,6 +33,7 @@ import {
   idFilters,
   toDocument,
   toPastRun,
+  toRollout,
   toRun,
   toTask,
   toWorker,
@@ -200,12 +203,33 @@ class MongoStore implements Store {
   }
 
   saveQueue(queue: QueueRecord): Promise<boolean> {
-    const document = toDocument(queue, "name");
-    return this.#call(async ({ queues }) => {
-      if (queue.version === 1) return inserted(queues.insertOne(document, QUICK));
-      const previous = { _id: queue.name, version: queue.version - 1 };
-      return (await queues.replaceOne(previous, document, QUICK)).matchedCount === 1;
-    });
+    return this.#call(({ queues }) => saveNext(queues, toDocument(queue, "name")));
+  }
+
+  async rollouts({ queue, active }: Partial<Pick<Rollout, "queue" | "active">>): Promise<Rollout[]> {
+    return (await this.#find(this.#db.rollouts, { _id: queue, active })).map(toRollout);
+  }
+
+  async briefRollouts(): Promise<BriefRollout[]> {
+    const projection = { comparisons: 0, shares: 0, samples: 0 };
+    return (await this.#find(this.#db.rollouts, {}, { projection })).map(toRollout);
+  }
+
+  saveRollout(rollout: Rollout): Promise<boolean> {
+    return this.#call(({ rollouts }) => saveNext(rollouts, toDocument(rollout, "queue")));
+  }
+
+  tallies(rolloutId: string): Promise<Tally[]> {
+    return this.#find(this.#db.tallies, { _id: under(rolloutId, ".") }, { projection: { _id: 0, expiresAt: 0 } });
+  }
+
+  async saveTally(tally: Tally, neededUntil: number): Promise<void> {
+    const [_id, expiresAt] = [`${tally.rolloutId}.${tally.processId}`, new Date(neededUntil + TALLY_MS)];
+    await this.#call(({ tallies }) => tallies.replaceOne({ _id }, { ...tally, expiresAt }, UPSERT));
+  }
+
+  async removeTallies(rolloutId: string): Promise<void> {
+    await this.#call(({ tallies }) => tallies.deleteMany({ _id: under(rolloutId, ".") }, QUICK));
   }
 
   async workers({ id, queue }: { id?: string; queue?: string } = {}): Promise<WorkerRecord[]> {
@@ -318,6 +342,15 @@ class MongoStore implements Store {
   close(): Promise<void> {
     return this.#connection.close();
   }
+}
+
+type Versioned = { _id: string; version: number };
+
+async function saveNext<T extends Versioned>(collection: Collection<T>, document: T): Promise<boolean> {
+  const into = collection as unknown as Collection<Versioned>;
+  const { _id, version } = document;
+  if (version === 1) return inserted(into.insertOne(document, QUICK));
+  return (await into.replaceOne({ _id, version: version - 1 }, document, QUICK)).matchedCount === 1;
 }
 
 async function inserted(insert: Promise<unknown>): Promise<boolean> {

@@ -77,6 +77,7 @@ export const MIGRATIONS: Migration[] = [
     ],
     gates: [EXPIRY],
   },
+  { rollouts: [], tallies: [EXPIRY] },
 ];
 
 /** There is no time limit: MongoDB would give up a large index at the limit, and every try would begin again. */

@@ -3,10 +3,10 @@ import type { Fleet } from "../core/coverage.js";
 import { formatOf } from "../core/format.js";
 import type { Run } from "../core/model.js";
 import { type Audience, describeAudience, respondents, workersWith } from "../core/respondents.js";
-import { HISTORIES_AT_ONCE, readRuns } from "../router/histories.js";
-import type { RunToReplay } from "../router/questions.js";
-import type { Router } from "../router/router.js";
 import { GONE, isHindrance, lacksType, nothingToReplay, type Verdict } from "../workflow/verdict.js";
+import { HISTORIES_AT_ONCE, readRuns } from "./histories.js";
+import type { RunToReplay } from "./questions.js";
+import type { Router } from "./router.js";
 
 /**
  * A verdict for each run, in order. Any active build of a family may get a run, so each is asked and all must agree.

@@ -1,0 +1,49 @@
+// What a rollout tells: its evidence, the audit entry of each act, and the commands that rescue its runs.
+import type { AuditEntry } from "../model.js";
+import { shellWord } from "../names.js";
+import { type Comparison, oddsOfWorse, rate } from "./evidence.js";
+import type { Rollout } from "./record.js";
+import type { Side, Subject, Trials } from "./tally.js";
+
+export type Evidence = Subject & Record<Side, Trials> & { examples: string[]; problem: string | null };
+
+const AUDITED = 5;
+
+/** What speaks most against the build comes first. */
+export function evidenceOf({ comparisons }: Rollout): Evidence[] {
+  const worseFirst = (a: Comparison, b: Comparison): number =>
+    oddsOfWorse(b) - oddsOfWorse(a) || rate(b.canary) - rate(a.canary) || b.canary.tried - a.canary.tried;
+  return comparisons.toSorted(worseFirst).map(({ measure, type, canary, baseline, examples, problem = null }) => {
+    return { measure, type, canary, baseline, examples, problem };
+  });
+}
+
+/** Its id follows from the act, so several sweepers write one entry. */
+export function actOf(rollout: Rollout, at: number): AuditEntry {
+  const { id, shares, queue, buildId, status, percent, reason, move } = rollout;
+  const request = { queue, buildId, status, percent, reason, evidence: evidenceOf(rollout).slice(0, AUDITED) };
+  const entry = {
+    at,
+    action: "rollout",
+    source: "rollout",
+    request: JSON.stringify(request),
+    count: 1,
+    outcome: "done",
+  };
+  const key = `${String(at).padStart(15, "0")}${id}.${String(shares.length).padStart(2, "0")}`;
+  if (!move?.done) return { ...entry, id: key };
+  const { from, to, moved, skipped, busy } = move;
+  const moving = JSON.stringify({ queue, from, to, skipped: skipped + busy });
+  return { ...entry, id: `${key}m`, action: "move", request: moving, count: moved };
+}
+
+/** For the runs that a withdrawn build began: the open ones that replay, and then all that it has harmed. */
+export function rescueCommands(queue: string, from: string, to: string, buildIds: string[]): string[] {
+  const [where, good] = [`--queue ${shellWord(queue)}`, shellWord(to)];
+  const reset = (build: string, status: string): string =>
+    `kinroute reset ${where} --from ${shellWord(from)} --status ${status} --build ${build} --before-build ${build} --family ${good} --dry-run`;
+  return [
+    `kinroute move ${where} --from ${shellWord(from)} --to ${good}`,
+    ...buildIds.map(shellWord).flatMap((build) => [reset(build, "failed"), reset(build, "running")]),
+  ];
+}
