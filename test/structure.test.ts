@@ -12,6 +12,7 @@ const LAYERS = [
   ["app"],
   ["console", "testing", "index.ts"],
   ["http"],
+  ["amqp"],
   ["cli"],
 ];
 

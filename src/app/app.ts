@@ -10,6 +10,7 @@ import { type NamedStartOptions, type StartOptions, startRequest } from "../ops/
 import type { Context } from "../router/context.js";
 import { Router } from "../router/router.js";
 import { briefly } from "../runtime/persist.js";
+import type { Delegate } from "../worker/execute.js";
 import { Worker } from "../worker/worker.js";
 import type { ActivityDefinition, Definitions, WorkflowDefinition } from "../workflow/definitions.js";
 import { RunHandle } from "./handle.js";
@@ -84,9 +85,14 @@ export class App {
 
   /** Returns once the worker is registered and consuming. */
   async startWorker(options: WorkerOptions): Promise<Worker> {
+    checkOptions("startWorker", options, WORKER_OPTIONS);
+    return this.hostWorker(options);
+  }
+
+  /** @internal */
+  async hostWorker(options: WorkerOptions, delegate?: Delegate): Promise<Worker> {
     // `close` stops only the workers that it finds.
     if (this.closed) throw new KinrouteError("closed", "The app is closed.");
-    checkOptions("startWorker", options, WORKER_OPTIONS);
     const { settings } = this;
     const { buildId = settings.buildId, current = settings.current, supported = settings.supported } = options;
     const { concurrency = 64, id = `${hostname().slice(0, 64)}-${this.router.context.host.id()}` } = options;
@@ -98,6 +104,7 @@ export class App {
       id: checkName("worker id", id),
       queue: checkName("task queue", options.queue),
       concurrency,
+      delegate,
     });
     this.workers.push(worker);
     return worker;

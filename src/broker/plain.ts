@@ -1,5 +1,11 @@
 // Queues that belong to users, whose messages carry payloads. Only `kinroute bridge` and `kinroute ingest` use them.
 
+/** A broker in memory has no such queues. */
+export interface PlainBroker {
+  /** Of the present connection, so it throws while there is none. */
+  plain(): PlainQueues;
+}
+
 /** Those that Kinroute reads or sets. A message that is passed on keeps its others too. */
 export interface Properties {
   type?: string;

@@ -1,10 +1,11 @@
 // The commands that run until they are stopped.
 import type { Command } from "commander";
+import type { Target } from "../amqp/targets.js";
 import type { App } from "../app/app.js";
 import { readSettings } from "../app/settings.js";
 import { parseDuration } from "../core/duration.js";
 import { KinrouteError } from "../core/errors.js";
-import { quote } from "../core/names.js";
+import { invalid, quote } from "../core/names.js";
 import { accepts } from "../dev/ports.js";
 import { devDataDir, recordDev, runningDev, type ServiceUrls } from "../dev/state.js";
 import type { Server } from "../http/server.js";
@@ -29,6 +30,15 @@ interface WorkerFlags {
   grace: string;
   metricsPort?: number;
   metricsHost?: string;
+}
+
+interface IngestFlags extends Globals {
+  start?: string;
+  queue?: string;
+  activity?: boolean;
+  signal?: string;
+  idFrom?: string;
+  id: boolean;
 }
 
 const TIMING: Setting[] = ["lease", "workerTtl", "retention"];
@@ -63,32 +73,71 @@ export function addProcessCommands(program: Command): void {
     OF_SERVER,
     (flags) => serve(flags, processLog(flags.json)),
   );
-  action(
+  const member = (name: string, description: string): Command =>
     program
-      .command("worker <module>")
-      .description("Run the workflows and activities that a module exports")
+      .command(name)
+      .description(description)
       .requiredOption("--queue <queue>", "the task queue to serve")
       .option("--concurrency <n>", "activities at once (default: 64)", number)
       .option("--grace <duration>", "how long running tasks get to finish at SIGTERM", "30s")
       .option("--metrics-port <port>", "serve /metrics, /api/ready and /api/live there; 0 picks a free one", port)
-      .option("--metrics-host <host>", "the address to serve them on (default: 127.0.0.1)"),
+      .option("--metrics-host <host>", "the address to serve them on (default: 127.0.0.1)");
+  action(member("worker <module>", "Run the workflows and activities that a module exports"), OF_WORKER, worker);
+  action(
+    member("bridge", "Have the consumers of a plain AMQP queue run activities").requiredOption(
+      "--amqp-queue <name>",
+      "where the requests go; each build needs its own",
+    ),
     OF_WORKER,
-    worker,
+    bridge,
+  );
+  action(
+    program
+      .command("ingest <amqp-queue>")
+      .description("Start a run, or send a signal, for each message of an AMQP queue")
+      .option("--start <type>", "the workflow to start")
+      .option("--queue <queue>", "the task queue to start it on")
+      .option("--activity", "the type is a single activity")
+      .option("--signal <name>", "the signal to send instead")
+      .option("--id-from <field>", "the field of the body that holds the workflow id (default: the message_id)")
+      .option("--no-id", "accept a message without an id, which a redelivery then repeats"),
+    ["current"],
+    ingest,
   );
 }
 
-async function worker(flags: WorkerFlags & Globals, module: string): Promise<void> {
+function worker(flags: WorkerFlags & Globals, module: string): Promise<void> {
+  const { queue, concurrency } = flags;
+  return work(flags, async (logger) => {
+    survive(logger);
+    const definitions = await loadModule(module);
+    return (app) => app.startWorker({ ...definitions, queue, concurrency });
+  });
+}
+
+function bridge(flags: WorkerFlags & Globals & { amqpQueue: string }): Promise<void> {
+  const { queue, amqpQueue, concurrency } = flags;
+  return work(flags, async () => {
+    const { startBridge } = await import("../amqp/bridge.js");
+    return (app) => startBridge(app, { queue, amqpQueue, concurrency });
+  });
+}
+
+/** `load` comes before the connection, and gives what starts the worker. */
+async function work(
+  flags: WorkerFlags & Globals,
+  load: (logger: Logger) => Promise<(app: App) => Promise<Worker>>,
+): Promise<void> {
   const grace = parseDuration("grace", flags.grace);
   const logger = processLog(flags.json);
-  survive(logger);
-  const definitions = await loadModule(module);
+  const start = await load(logger);
   await withApp(
     flags,
     async (app) => {
       const signal = interruption();
       let running: Worker | undefined;
       const metrics = await serveMetrics(app, flags, () => running);
-      running = await app.startWorker({ ...definitions, queue: flags.queue, concurrency: flags.concurrency });
+      running = await start(app);
       const { buildId, current, supported } = running.identity;
       const ready = {
         workerId: running.id,
@@ -110,6 +159,37 @@ async function worker(flags: WorkerFlags & Globals, module: string): Promise<voi
     },
     { logger },
   );
+}
+
+async function ingest(flags: IngestFlags, amqpQueue: string): Promise<void> {
+  const target = targetOf(flags);
+  const { Ingest } = await import("../amqp/ingest.js");
+  const logger = processLog(flags.json);
+  await withApp(
+    flags,
+    async (app) => {
+      const signal = interruption();
+      const running = await Ingest.start(app, amqpQueue, target);
+      const { queue, rejectedQueue } = running;
+      show(flags, { amqpQueue: queue, rejectedQueue }, () => [
+        `Ingest ready: reading ${quote(queue)}. What it cannot use goes to ${quote(rejectedQueue)}.`,
+      ]);
+      await aborted(signal);
+      logger.info({}, "Stopping");
+      await running.stop();
+    },
+    { logger },
+  );
+}
+
+function targetOf({ start, queue, activity, signal, idFrom, id }: IngestFlags): Target {
+  if (start !== undefined && queue !== undefined && signal === undefined) {
+    return { start, queue, kind: activity ? "activity" : "workflow", idFrom, noId: !id };
+  }
+  if (signal !== undefined && idFrom !== undefined && (start ?? queue ?? activity) === undefined) {
+    return { signal, idFrom, noId: !id };
+  }
+  throw invalid("Give either --start TYPE with --queue Q, or --signal NAME with --id-from FIELD.");
 }
 
 async function serveMetrics(

@@ -8,7 +8,7 @@ import { type ActivityPolicy, idempotencyKey, type Kind } from "../core/model.js
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { requireKey } from "../core/permits.js";
-import { type Report, timeoutReport } from "../core/tasks.js";
+import { type Leased, type Report, timeoutReport } from "../core/tasks.js";
 import { detached } from "../runtime/detached.js";
 import type { Host } from "../runtime/host.js";
 import {
@@ -22,20 +22,36 @@ import type { Hold } from "./leases.js";
 
 type Started = Extract<HistoryEvent, { type: "run_started" }>;
 
+/** Has a worker's activities run elsewhere, whatever their type. */
+export interface Delegate {
+  /** Why it cannot have any run now. The worker then claims none. */
+  readonly trouble: string | undefined;
+  /** Set by the worker, and called when `trouble` changes. */
+  onTrouble(): void;
+  /** Never rejects. */
+  run(task: Leased, signal: AbortSignal): Promise<Report>;
+  /** The lease has had its report or has ended, so `run` must give its answer, which no longer counts. */
+  forget(task: Leased): void;
+  /** After the worker has stopped. */
+  close(): Promise<void>;
+}
+
 export class Executor {
   readonly types: Record<Kind, string[]>;
   readonly policies: ActivityPolicy[];
   readonly digests: Record<Kind, string[]>;
   private readonly host: Host;
   private readonly buildId: string;
+  private readonly delegate: Delegate | undefined;
   private readonly workflows: Map<string, WorkflowDefinition>;
   private readonly activities: Map<string, ActivityDefinition>;
   /** Keyed by a history's first event, so a live workflow lasts just as long as the router caches its history. */
   private readonly live = new WeakMap<HistoryEvent, Replay>();
 
-  constructor(host: Host, buildId: string, definitions: Definitions) {
+  constructor(host: Host, buildId: string, definitions: Definitions, delegate?: Delegate) {
     this.host = host;
     this.buildId = buildId;
+    this.delegate = delegate;
     this.workflows = indexDefinitions("workflow", definitions.workflows);
     this.activities = indexDefinitions("activity", definitions.activities);
     this.types = { workflow: [...this.workflows.keys()], activity: [...this.activities.keys()] };
@@ -88,6 +104,7 @@ export class Executor {
       const answer = (report?: Report): void => {
         cancelTimeout();
         hold.giveUp = undefined;
+        this.delegate?.forget(task);
         resolve(report);
       };
       const cancelTimeout = this.host.after(task.policy?.timeoutMs ?? Infinity, () => {
@@ -96,7 +113,7 @@ export class Executor {
         hold.abort(new DOMException(report.error.message, report.error.name));
       });
       hold.giveUp = answer;
-      void detached(() => this.call(hold)).then((report) => {
+      void detached(() => this.delegate?.run(task, hold.signal) ?? this.call(hold)).then((report) => {
         onEnd();
         answer(report);
       });

@@ -48,10 +48,11 @@ export class Troubles {
   }
 
   /** Brings `current` up to date, logs a change, and says whether there was one. */
-  review(fullOfAborted: boolean): boolean {
+  review(fullOfAborted: boolean, ofDelegate?: string): boolean {
     const { host } = this.context;
     this.stuckSince = fullOfAborted ? Math.min(this.stuckSince, host.elapsed()) : Infinity;
     const found = [
+      ...(ofDelegate === undefined ? [] : [{ message: ofDelegate }]),
       ...(this.brokerFailure === undefined ? [] : [{ message: this.brokerFailure }]),
       ...(host.elapsed() - this.stuckSince >= STUCK_AFTER_MS ? [STUCK] : []),
       ...this.intakes.flatMap((intake) => intake.troubles()),

@@ -11,7 +11,7 @@ import { within } from "../runtime/host.js";
 import { Loop } from "../runtime/loop.js";
 import type { Definitions } from "../workflow/definitions.js";
 import { answerers } from "./answers.js";
-import { Executor } from "./execute.js";
+import { type Delegate, Executor } from "./execute.js";
 import { HAND_BACK_MS, Intake } from "./intake.js";
 import { type Phase, Runner } from "./runner.js";
 import { Troubles } from "./troubles.js";
@@ -20,6 +20,8 @@ export interface WorkerSpec extends Identity, Definitions {
   id: string;
   queue: string;
   concurrency: number;
+  /** In place of definitions. */
+  delegate?: Delegate;
 }
 
 /** How long a stopping worker tries to save its last reports. */
@@ -36,6 +38,7 @@ export class Worker {
   private readonly intakes: Record<Kind, Intake>;
   private readonly runner: Runner;
   private readonly concurrency: number;
+  private readonly delegate: Delegate | undefined;
   private readonly troubles: Troubles;
   private readonly heartbeat: Loop;
   private readonly handBack: Loop;
@@ -72,18 +75,20 @@ export class Worker {
   }
 
   private constructor(router: Router, spec: WorkerSpec) {
-    const { id, queue, buildId, current, supported, concurrency } = spec;
+    const { id, queue, buildId, current, supported, concurrency, delegate } = spec;
     const { context } = router;
     this.id = id;
     this.queue = queue;
     this.identity = { buildId, current, supported };
     this.router = router;
     this.concurrency = concurrency;
-    const executor = new Executor(context.host, buildId, spec);
+    this.delegate = delegate;
+    const executor = new Executor(context.host, buildId, spec, delegate);
     const { types, digests, policies } = executor;
-    const kinds = KINDS.filter((kind) => types[kind].length > 0);
+    const kinds: Kind[] = delegate ? ["activity"] : KINDS.filter((kind) => types[kind].length > 0);
     if (kinds.length === 0) throw invalid("A worker needs at least one workflow, or an activity with a run function.");
-    this.registration = { id, queue, ...this.identity, kinds, types, digests, policies };
+    this.registration = { id, queue, ...this.identity, kinds, ...(!delegate && { types, digests, policies }) };
+    if (delegate) delegate.onTrouble = () => void this.follow();
 
     const intake = (kind: Kind): Intake =>
       new Intake(context, kind, concurrency, {
@@ -186,7 +191,8 @@ export class Worker {
   }
 
   private async follow(): Promise<void> {
-    const routes = (this.phase === "running" && !this.cutOff && this.assignment?.routes) || [];
+    const able = this.phase === "running" && !this.cutOff && this.delegate?.trouble === undefined;
+    const routes = (able && this.assignment?.routes) || [];
     const followed = await Promise.all(this.registration.kinds.map((kind) => this.intakes[kind].follow(routes)));
     const wasConsuming = this.consuming;
     this.consuming = !this.cutOff && followed.every(Boolean);
@@ -196,7 +202,8 @@ export class Worker {
 
   private review(): void {
     if (this.phase !== "running" || this.cutOff) return;
-    if (this.troubles.review(this.runner.stuck >= this.concurrency)) void this.heartbeat.now();
+    const fullOfAborted = this.runner.stuck >= this.concurrency;
+    if (this.troubles.review(fullOfAborted, this.delegate?.trouble)) void this.heartbeat.now();
   }
 
   private async shutDown(): Promise<void> {
@@ -215,7 +222,7 @@ export class Worker {
     await within(host, LAST_REPORTS_MS, this.runner.idle());
     this.phase = "stopped";
     this.router.questions.leave(this.id);
-    await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop()]);
+    await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop(), this.delegate?.close()]);
     await tasks.deregister(this.id).catch((error) => {
       host.log.warn({ error: toFailure(error).message }, "The worker could not sign off; it will go stale");
     });

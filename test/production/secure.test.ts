@@ -4,6 +4,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { connect as connectAmqp } from "amqplib";
 import { MongoClient } from "mongodb";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { freePort } from "../../src/dev/ports.js";
@@ -12,6 +13,7 @@ import { findBinaries } from "../../src/dev/services.js";
 import { Connection } from "../../src/store/mongo/connection.js";
 import { openMongoStore } from "../../src/store/mongo/index.js";
 import { initiateReplicaSet } from "../../src/store/mongo/replica-set.js";
+import { launch } from "../cli/support.js";
 import { openStore, ownMongod } from "../store/servers.js";
 
 const exec = promisify(execFile);
@@ -29,6 +31,7 @@ let dir: string;
 let mongoHost: string;
 let amqpHost: string;
 let root: MongoClient;
+let rabbit: Awaited<ReturnType<typeof startRabbit>>;
 
 const login = (user = "kinroute", password = PASSWORD) => `${user}:${encodeURIComponent(password)}@`;
 const tls = () => `tls=true&tlsCAFile=${dir}/cert.pem&tlsCertificateKeyFile=${dir}/both.pem`;
@@ -66,9 +69,9 @@ async function startSecureRabbit() {
     "ssl_options.certfile": join(dir, "cert.pem"),
     "ssl_options.keyfile": join(dir, "key.pem"),
   };
-  const node = await startRabbit(await findBinaries(console.error), { dir: join(dir, "rabbitmq"), port, config });
-  stops.push(node.stop);
-  for (const command of rabbitCommands) await node.ctl(...command);
+  rabbit = await startRabbit(await findBinaries(console.error), { dir: join(dir, "rabbitmq"), port, config });
+  stops.push(rabbit.stop);
+  for (const command of rabbitCommands) await rabbit.ctl(...command);
 }
 
 beforeAll(async () => {
@@ -90,15 +93,19 @@ afterAll(async () => {
   await rm(dir, { recursive: true, force: true });
 });
 
-/** In a process of its own, since Node reads NODE_EXTRA_CA_CERTS only as it starts. */
-async function tour(settings: Record<string, string> = {}) {
-  const env = {
+function environment(settings: Record<string, string>) {
+  return {
     KINROUTE_NAMESPACE: "production",
     KINROUTE_MONGO_URL: mongoUrl(),
     KINROUTE_AMQP_URL: amqpUrl(),
     NODE_EXTRA_CA_CERTS: join(dir, "cert.pem"),
     ...settings,
   };
+}
+
+/** In a process of its own, since Node reads NODE_EXTRA_CA_CERTS only as it starts. */
+async function tour(settings: Record<string, string> = {}) {
+  const env = environment(settings);
   const { stdout, stderr } = await exec(process.execPath, ["test/production/tour.js"], { env });
   expect(stdout + stderr).not.toMatch(/same/);
   return { ...JSON.parse(stdout), stderr };
@@ -107,6 +114,38 @@ async function tour(settings: Record<string, string> = {}) {
 test("the manual's privileges are enough for a run, a rollout and upkeep, over TLS in a virtual host", async () => {
   expect(await tour()).toEqual({ result: "HELLO", checked: 1, retired: true, left: 0, audited: 3, stderr: "" });
 });
+
+test("those for plain AMQP are enough for a bridge and an ingest, and a missing one is named", async () => {
+  await rabbit.ctl("add_user", "owner", "secret");
+  await rabbit.ctl("set_permissions", "-p", "workflows", "owner", ".*", ".*", ".*");
+  const client = await connectAmqp(amqpUrl(login("owner", "secret")), { ca: [readFileSync(join(dir, "cert.pem"))] });
+  onTestFinished(() => client.close());
+  const channel = await client.createChannel();
+  await channel.assertQueue("orders");
+  const bridge = (name: string) => `bridge --queue documents --amqp-queue ${name} --grace 0s`;
+  const ingest = (name: string) => `ingest ${name} --start render --activity --queue documents --no-id`;
+  const run = (user: string, command: string) =>
+    launch(command.split(" "), environment({ KINROUTE_AMQP_URL: amqpUrl(login(user)) }), onTestFinished);
+
+  const running = [bridge("documents.v1"), ingest("orders")].map((command) => run("plain", command));
+  for (const { printed } of running) await printed("stdout", "ready");
+  const inputs: string[] = [];
+  await channel.consume("documents.v1", (request) => inputs.push(String(request?.content)));
+  for (const body of ["?", "1"]) channel.sendToQueue("orders", Buffer.from(body));
+  await expect.poll(() => inputs, { timeout: 30_000 }).toEqual(["1"]);
+  await expect.poll(async () => (await channel.checkQueue("orders.rejected")).messageCount).toBe(1);
+
+  await channel.assertQueue("theirs");
+  await channel.assertQueue("theirs.rejected");
+  for (const [user, command, cause] of [
+    ["kinroute", bridge("documents.v1"), /exchange 'amq.default'.*a bridge needs/],
+    ["plain", bridge("missing"), /queue 'missing'.*a bridge needs/],
+    ["plain", bridge("theirs"), /queue 'theirs'.*a bridge needs/],
+    ["plain", ingest("theirs"), /queue 'theirs.*ingest needs/],
+  ] as const) {
+    expect(await run(user, command).ended).toMatchObject({ code: 1, stderr: expect.stringMatching(cause) });
+  }
+}, 120_000);
 
 test("they are enough to end an abandoned transaction", async () => {
   const store = await openStore(mongoUrl(), "abandoned");

@@ -1,4 +1,4 @@
-import type { Channel, ChannelModel, ConsumeMessage } from "amqplib";
+import type { Channel, ChannelModel, Message } from "amqplib";
 import { KinrouteError } from "../../core/errors.js";
 import type { Consumer, Delivery } from "../broker.js";
 import { ReopeningChannel } from "./channel.js";
@@ -94,8 +94,13 @@ export class Consumers {
   }
 }
 
+function toDelivery(channel: Channel, message: Message): Delivery {
+  const { content, fields } = message;
+  return { taskId: decodeTaskId(content), redelivered: fields.redelivered, ...settlement(channel, message) };
+}
+
 /** Tied to its own channel and settled once: RabbitMQ closes a channel that names a tag it does not hold. */
-function toDelivery(channel: Channel, message: ConsumeMessage): Delivery {
+export function settlement(channel: Channel, message: Message): Pick<Delivery, "ack" | "giveBack"> {
   let settled = false;
   const settle = (giveBack: boolean): void => {
     if (settled) return;
@@ -104,13 +109,8 @@ function toDelivery(channel: Channel, message: ConsumeMessage): Delivery {
       if (giveBack) channel.nack(message);
       else channel.ack(message);
     } catch {
-      // The channel has closed, which gave the hint back.
+      // The channel has closed, which gave the message back.
     }
   };
-  return {
-    taskId: decodeTaskId(message.content),
-    redelivered: message.fields.redelivered,
-    ack: () => settle(false),
-    giveBack: () => settle(true),
-  };
+  return { ack: () => settle(false), giveBack: () => settle(true) };
 }

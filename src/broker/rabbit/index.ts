@@ -4,6 +4,7 @@ import { invalid } from "../../core/names.js";
 import type { Logger } from "../../runtime/host.js";
 import type { Broker } from "../broker.js";
 import { queueName } from "../names.js";
+import type { PlainBroker } from "../plain.js";
 import { parseAddress } from "./address.js";
 import { unavailable } from "./channel.js";
 import type { Guard } from "./consumers.js";
@@ -27,7 +28,12 @@ export interface RabbitOptions {
   optional?: boolean;
 }
 
-export async function openRabbitBroker({ urls, namespace, log, optional = false }: RabbitOptions): Promise<Broker> {
+export async function openRabbitBroker({
+  urls,
+  namespace,
+  log,
+  optional = false,
+}: RabbitOptions): Promise<Broker & PlainBroker> {
   if (urls.length === 0) throw invalid("No RabbitMQ URL was given.");
   const listeners: Listeners = new Map();
   const guard: Guard = (run) => {
@@ -77,6 +83,7 @@ export async function openRabbitBroker({ urls, namespace, log, optional = false 
       listeners.set(topic, [...(listeners.get(topic) ?? []), onNotice]);
       await reconnector.pair?.notices.bind();
     },
+    plain: () => pair().plain,
     status() {
       const alarm = reconnector.pair?.publisher.alarm;
       return { connected: reconnector.pair !== undefined, ...(alarm !== undefined && { alarm }) };

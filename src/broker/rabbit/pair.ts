@@ -3,6 +3,7 @@ import { ReopeningChannel } from "./channel.js";
 import { dial, isOlderThan } from "./connection.js";
 import { Consumers, type Guard } from "./consumers.js";
 import { type Listeners, Notices } from "./notices.js";
+import { PlainChannels } from "./plain.js";
 import { Publisher } from "./publisher.js";
 
 const CONNECT_MS = 5000;
@@ -21,6 +22,7 @@ export interface ConnectionPair {
   publisher: Publisher;
   consumers: Consumers;
   notices: Notices;
+  plain: PlainChannels;
   topology: ReopeningChannel;
   /** Apart from `topology`, where a quick question would wait behind slow declarations. */
   depths: ReopeningChannel;
@@ -55,6 +57,7 @@ export async function openPair(
       publisher,
       consumers,
       notices,
+      plain: new PlainChannels(publishing, consuming, guard),
       topology: new ReopeningChannel(() => consuming.createChannel()),
       depths: new ReopeningChannel(() => consuming.createChannel()),
       ended: Promise.race(ends),
