@@ -34,6 +34,7 @@ export async function startProduct(stage, root = ROOT) {
     env,
     app,
     run,
+    launch,
     serve: () => launch(["serve", "--port", 0]),
     worker: (more) =>
       launch(["worker", moduleIn(root), "--queue", QUEUE, "--concurrency", 1000], {

@@ -13,6 +13,7 @@ const ratios = [
   { ours: ["kinroute", "activities"], peer: ["agenda", "activities"], atLeast: 10 },
   { ours: ["kinroute", "activities"], peer: ["bullmq", "activities"] },
   { ours: ["kinroute-http", "http"], peer: ["agenda", "activities"], atLeast: 3 },
+  { ours: ["kinroute-bridge", "http"], peer: ["kinroute-http", "http"], atLeast: 1 },
 ];
 
 const number = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
