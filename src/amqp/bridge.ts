@@ -1,9 +1,10 @@
 // A bridge is a worker whose activities are run by the consumers of an AMQP queue. The worker claims, renews and
 // reports. This file watches the queue: whether anyone consumes it, and what has been left waiting in it.
 import type { App } from "../app/app.js";
-import { type BridgeQueue, checkOwner, reserve } from "../core/bridges.js";
+import { checkOwner, reserve } from "../core/bridges.js";
 import { toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
+import type { BridgeQueue } from "../core/model.js";
 import { checkName, quote } from "../core/names.js";
 import type { Leased, Report } from "../core/tasks.js";
 import type { Context } from "../router/context.js";

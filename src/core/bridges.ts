@@ -1,19 +1,8 @@
 // An AMQP queue's consumers state no build, so the queue stands for one: that of the first bridge to name it.
 // This outlasts the bridge, since the consumers may.
 import { BUILDS_PER_QUEUE } from "./limits.js";
-import type { QueueRecord } from "./model.js";
+import type { BridgeQueue, QueueRecord } from "./model.js";
 import { invalid, quote } from "./names.js";
-
-export interface BridgeQueue {
-  name: string;
-  buildId: string;
-}
-
-declare module "./model.js" {
-  interface QueueRecord {
-    bridgeQueues?: BridgeQueue[];
-  }
-}
 
 export function checkOwner(queues: QueueRecord[], { name, buildId }: BridgeQueue): void {
   const named = queues.flatMap(({ bridgeQueues = [] }) => bridgeQueues);

@@ -270,6 +270,12 @@ export interface TypeLimit {
   limit: Limit;
 }
 
+/** An AMQP queue, and the build whose bridges send their requests there. */
+export interface BridgeQueue {
+  name: string;
+  buildId: string;
+}
+
 /** A task queue's builds and where its new runs go. Written only when these change, never in a transaction. */
 export interface QueueRecord {
   name: string;
@@ -292,6 +298,7 @@ export interface QueueRecord {
   pauses?: Pause[];
   /** As its workers declare them. */
   limits?: TypeLimit[];
+  bridgeQueues?: BridgeQueue[];
 }
 
 export interface AuditEntry {
