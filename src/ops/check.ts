@@ -21,8 +21,8 @@ const group = { workflowType: text, count, examples: texts };
 
 export const CheckResult = view("Checked", {
   ...BulkResult.shape,
-  checked: count,
-  closed: count.describe("How many of the checked runs had closed."),
+  checked: count.describe("The open runs that were replayed."),
+  checkedClosed: count,
   diverged: count.describe("The runs that this code could not go on with, whatever the reason."),
   divergences: z
     .array(z.object({ ...group, reason: z.enum(HINDRANCES), step: count.nullable(), message: text }))
@@ -121,7 +121,12 @@ async function checkRuns(call: Call, fleet: Fleet, code: Code, selector: Selecto
     await replay(states.map(whileOpen));
   }
 
-  const summary = await summarize(call, "open workflow run", filter, findings.checked + elsewhere.size);
+  const summary = await summarize(
+    call,
+    "open workflow run",
+    filter,
+    findings.checked + findings.checkedClosed + elsewhere.size,
+  );
   if (elsewhere.size > 0) {
     summary.warnings.push(`Runs were left out on queues that the build has never served: ${listNames(elsewhere)}.`);
   }
@@ -174,7 +179,7 @@ type Group = { count: number; examples: string[] };
 
 class Findings {
   checked = 0;
-  private closed = 0;
+  checkedClosed = 0;
   private readonly divergences = new Map<string, CheckResult["divergences"][number]>();
   private readonly changedInputs = new Map<string, CheckResult["changedInputs"][number]>();
   private readonly patches = new Map<string, CheckResult["patches"][number]>();
@@ -182,8 +187,7 @@ class Findings {
   add({ run, running }: RunState, verdict: Verdict): void {
     const { type: workflowType, workflowId } = run;
     if (isHindrance(verdict) && verdict.reason === "run_not_found") return;
-    this.checked++;
-    if (!running) this.closed++;
+    this[running ? "checked" : "checkedClosed"]++;
     const tally = <T>(groups: Map<string, T & Group>, key: unknown[], first: T): void => {
       const found = entry(groups, [workflowType, ...key], { ...first, count: 0, examples: [] });
       if (found.count++ < EXAMPLES) found.examples.push(workflowId);
@@ -206,7 +210,7 @@ class Findings {
     const divergences = largestFirst(this.divergences);
     return {
       checked: this.checked,
-      closed: this.closed,
+      checkedClosed: this.checkedClosed,
       diverged: divergences.reduce((sum, each) => sum + each.count, 0),
       divergences,
       changedInputs: largestFirst(this.changedInputs),

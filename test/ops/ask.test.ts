@@ -244,11 +244,14 @@ test("check replays the closed runs of live builds, up to the decision that clos
   const differs = after((ctx) => ctx.sleep(1));
   const goesOn = after((ctx) => ctx.activity(where).then(() => ctx.sleep(1)));
   await deploy(app, "differs", differs);
-  expect(await ops.check(goesOn, { family: "v1" })).toMatchObject({ checked: 1, closed: 1, diverged: 0 });
-  expect(await ops.check({ family: "v1", on: "differs" })).toMatchObject({ closed: 1, divergences: [{ step: 2 }] });
-  expect(await ops.check(differs, { family: "v1", status: "running" })).toMatchObject({ checked: 0 });
+  expect(await ops.check(goesOn, { family: "v1" })).toMatchObject({ checked: 0, checkedClosed: 1, diverged: 0 });
+  expect(await ops.check({ family: "v1", on: "differs" })).toMatchObject({
+    checkedClosed: 1,
+    divergences: [{ step: 2 }],
+  });
+  expect(await ops.check(differs, { family: "v1", status: "running" })).toMatchObject({ checkedClosed: 0 });
 
   await deploy(operator, "successor", { current: "v1" });
   await app.close();
-  expect(await ops.check(differs, { family: "v1" })).toMatchObject({ checked: 0, diverged: 0 });
+  expect(await ops.check(differs, { family: "v1" })).toMatchObject({ checkedClosed: 0, diverged: 0 });
 });

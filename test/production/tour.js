@@ -16,7 +16,7 @@ async function tour(app) {
   const result = await run.result();
 
   await startBuild("v2");
-  const { checked } = await app.ops.check({ family: "v1", on: "v2" });
+  const { checkedClosed: checked } = await app.ops.check({ family: "v1", on: "v2" });
   await app.ops.promote(queue, "v2");
   await app.ops.drain(queue, "v1", { wait: true });
   await old.stop();

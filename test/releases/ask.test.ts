@@ -20,7 +20,7 @@ test("an old worker is never asked, and a new one replays what it wrote", async 
 
   await newWorker();
   await ops.drain(QUEUE, "new");
-  expect(await ops.check({ family: FAMILY, on: "new" })).toMatchObject({ checked: 2, closed: 1, diverged: 0 });
+  expect(await ops.check({ family: FAMILY, on: "new" })).toMatchObject({ checked: 1, checkedClosed: 1, diverged: 0 });
   // The old build would get the run, and the drained one cannot speak for it.
   await expect(ops.move({ from: "elsewhere", to: FAMILY })).rejects.toMatchObject(outdated);
   await ops.resume(QUEUE, "new");

@@ -27,8 +27,8 @@ export function buildChangeLines(change: BuildChange, done: string): string[] {
 }
 
 export function checkLines(result: CheckResult, { on, allowEmpty }: { on?: string; allowEmpty?: boolean }): string[] {
-  const { checked, closed, diverged, divergences, changedInputs, patches } = result;
-  const runs = count(checked - closed, "open run") + (closed > 0 ? ` and ${count(closed, "closed run")}` : "");
+  const { checked, checkedClosed: closed, diverged, divergences, changedInputs, patches } = result;
+  const runs = count(checked, "open run") + (closed > 0 ? ` and ${count(closed, "closed run")}` : "");
   const code = on === undefined ? "this code" : `build ${quote(on)}`;
   const finding = (group: CheckResult["changedInputs" | "divergences"][number], what: string): string[] => [
     `${count(group.count, "run")} of ${quote(group.workflowType)}: ${what}`,
@@ -47,7 +47,7 @@ export function checkLines(result: CheckResult, { on, allowEmpty }: { on?: strin
     }),
     bugs.length > 0 ? ["This code has a bug that would hold runs (workflow_bug). Fix it."] : [],
     divergences.length > bugs.length ? ["This code cannot share the family. Give its build a new one."] : [],
-    checked === 0 && !allowEmpty ? ["That proves nothing. If no run is expected, add --allow-empty."] : [],
+    checked + closed === 0 && !allowEmpty ? ["That proves nothing. If no run is expected, add --allow-empty."] : [],
   );
 }
 

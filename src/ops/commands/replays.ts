@@ -27,8 +27,8 @@ const checking = {
   output: CheckResult,
   progress: "runs replayed",
   check: (input: CheckInput) => requireFilter({ ...input, from: input.family }),
-  no: ({ checked, diverged }: CheckResult, { allowEmpty }: CheckInput) =>
-    diverged > 0 || (checked === 0 && !allowEmpty),
+  no: ({ checked, checkedClosed, diverged }: CheckResult, { allowEmpty }: CheckInput) =>
+    diverged > 0 || (checked + checkedClosed === 0 && !allowEmpty),
 };
 
 function toCheck(call: Call, input: CheckInput): Selector {
