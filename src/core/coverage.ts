@@ -3,7 +3,7 @@ import { admit, isDrained, type Member, workerStatus } from "./admission.js";
 import { supports } from "./families.js";
 import { canRead, type Formatted } from "./format.js";
 import type { Kind, Lane, QueueRecord, Route, Trouble, WorkerRecord } from "./model.js";
-import { quote, shellWord } from "./names.js";
+import { commandLine, quote, shellFlag, shellWord } from "./names.js";
 
 export interface Fleet {
   now: number;
@@ -67,7 +67,7 @@ export function findGap(fleet: Fleet, route: Route & Formatted, kinds: readonly 
     const message = `No active worker takes ${work} of family ${quote(route.family)} on queue ${quote(route.queue)}: ${why}.`;
     return { cause, message, remedy };
   };
-  const resume = (buildId: string): string => `kinroute resume ${shellWord(route.queue)} ${shellWord(buildId)}`;
+  const resume = (buildId: string): string => commandLine("resume", [route.queue, buildId]);
   const restart = (buildId: string): string =>
     `Start a worker of build ${quote(buildId)} again${isDrained(queue, buildId) ? `, and resume the build: ${resume(buildId)}` : "."}`;
 
@@ -82,7 +82,7 @@ export function findGap(fleet: Fleet, route: Route & Formatted, kinds: readonly 
     const { buildId } = draining;
     return gap("draining", `build ${quote(buildId)} is drained`, `Resume the build: ${resume(buildId)}`);
   }
-  const command = `DW_V2_CURRENT_COMPATIBILITY=${shellWord(route.family)} kinroute worker <module> --queue ${shellWord(route.queue)}`;
+  const command = `DW_V2_CURRENT_COMPATIBILITY=${shellWord(route.family)} kinroute worker <module> ${shellFlag("queue", route.queue)}`;
   if (outdated) {
     const why = `the Kinroute of build ${quote(outdated.buildId)} is too old for it`;
     return gap("outdated", why, `Start a worker of this family on a newer Kinroute: ${command}`);

@@ -1,7 +1,7 @@
 import { activeWorkers, type Fleet, findGap } from "./coverage.js";
 import { FORMAT, formatOf, unsupportedFormat } from "./format.js";
 import type { Kind, Pause, QueueRecord, Run, Task } from "./model.js";
-import { commandLine, quote, shellWord } from "./names.js";
+import { commandLine, quote, shellFlag } from "./names.js";
 import { isParked } from "./parking.js";
 import { describePause, findPause } from "./pauses.js";
 import { describeLimit, limitOf } from "./permits.js";
@@ -123,7 +123,7 @@ function diagnoseTasks(run: Run, tasks: Task[], fleet: Fleet): Diagnosis | undef
     return { code: "workflow_bug", message: held.problem.message, remedy, stack: held.problem.failure?.stack };
   }
   const remedies = {
-    replay_diverged: `Drain the build that diverged, or give it a family of its own. Test code with: kinroute check <module> --family ${shellWord(run.family)}`,
+    replay_diverged: `Drain the build that diverged, or give it a family of its own. Test code with: kinroute check <module> ${shellFlag("family", run.family)}`,
     unknown_type: `Deploy a worker that defines it, or end the run: ${commandLine("terminate", [run.workflowId])}`,
   };
   for (const code of ["replay_diverged", "unknown_type"] as const) {

@@ -24,12 +24,15 @@ export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
+/** A flag with its value, which must not be taken for another flag. */
+export function shellFlag(flag: string, value: string): string {
+  return `--${flag}${value.startsWith("-") ? "=" : " "}${shellWord(value)}`;
+}
+
 /** A command that an operator can paste. An argument that starts with a dash goes after the flags and a `--`. */
 export function commandLine(name: string, args: string[], flags: Record<string, string> = {}): string {
   const words = args.map(shellWord);
-  const options = Object.entries(flags).map(
-    ([flag, value]) => `--${flag}${value.startsWith("-") ? "=" : " "}${shellWord(value)}`,
-  );
+  const options = Object.entries(flags).map(([flag, value]) => shellFlag(flag, value));
   const rest = args.some((arg) => arg.startsWith("-")) ? [...options, "--", ...words] : [...words, ...options];
   return ["kinroute", name, ...rest].join(" ");
 }

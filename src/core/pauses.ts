@@ -1,7 +1,7 @@
 // Pauses are part of a task queue's record, which every admission reads and every release rewrites whole.
 import { formatOf } from "./format.js";
 import type { Pause, QueueRecord, TaskKind, WorkerRecord } from "./model.js";
-import { quote, shellWord } from "./names.js";
+import { commandLine, quote } from "./names.js";
 
 export function activePauses(queue: QueueRecord | undefined, now: number): Pause[] {
   return queue?.pauses?.filter(({ until = Infinity }) => now < until) ?? [];
@@ -46,6 +46,6 @@ export function describePause(queue: string, { type, until }: Pause): { message:
   const end = until === undefined ? "" : ` until ${new Date(until).toISOString()}`;
   return {
     message: `${what} paused on queue ${quote(queue)}${end}.`,
-    remedy: `End the pause: kinroute unpause ${shellWord(queue)}${type === undefined ? "" : ` --type ${shellWord(type)}`}`,
+    remedy: `End the pause: ${commandLine("unpause", [queue], type === undefined ? {} : { type })}`,
   };
 }

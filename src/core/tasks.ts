@@ -19,7 +19,7 @@ import {
   type TaskProgress,
   type WorkerRecord,
 } from "./model.js";
-import { invalid, quote, shellWord } from "./names.js";
+import { commandLine, invalid, quote } from "./names.js";
 import { passGate } from "./parking.js";
 import { definedPolicy, retryDelayMs, setbackDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
@@ -322,7 +322,7 @@ export function giveUp(draft: Draft, task: Task, message: string): Stale | undef
   if (task.kind === "activity") return finishActivity(draft, task, { error, taskId: task.id });
   if (task.problem?.code !== "workflow_bug") {
     throw invalid(
-      `Task ${task.id} is not an activity. To give up on its run: kinroute terminate ${shellWord(task.workflowId)}`,
+      `Task ${task.id} is not an activity. To give up on its run: ${commandLine("terminate", [task.workflowId])}`,
     );
   }
   const state = finish(draft, task);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { KinrouteError } from "../core/errors.js";
 import type { Run } from "../core/model.js";
-import { invalid, quote, shellWord } from "../core/names.js";
+import { commandLine, invalid, quote } from "../core/names.js";
 import type { RunState } from "../core/run-state.js";
 import { readHistories } from "../router/histories.js";
 import type { Router } from "../router/router.js";
@@ -18,7 +18,7 @@ export type HistoryView = z.infer<typeof HistoryView>;
 export async function pickRun({ context: { store } }: Router, current: Run, runId = current.runId): Promise<Run> {
   const run = runId === current.runId ? current : await store.pastRun(runId);
   if (run?.workflowId === current.workflowId) return run;
-  const list = `"kinroute runs ${shellWord(current.workflowId)}" lists those that are kept.`;
+  const list = `List those that are kept: ${commandLine("runs", [current.workflowId])}`;
   throw new KinrouteError("run_not_found", `The id ${quote(current.workflowId)} has no run ${quote(runId)}. ${list}`);
 }
 

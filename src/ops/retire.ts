@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Route } from "../core/model.js";
-import { quote, shellWord } from "../core/names.js";
+import { commandLine, quote, shellFlag } from "../core/names.js";
 import { activeRamp } from "../core/queues.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
@@ -47,19 +47,19 @@ async function findBlockers({ context: { store } }: Router, family: string): Pro
       code: "open_runs",
       ...open,
       message: `Runs are still open in family ${quote(family)}.`,
-      remedy: `Let them finish, cancel them, or move them: kinroute move <module> --from ${shellWord(family)} --to <family>`,
+      remedy: `Let them finish, cancel them, or move them: kinroute move <module> ${shellFlag("from", family)} --to <family>`,
     },
     {
       code: "default_family",
       ...of(defaults),
       message: `A task queue still pins new runs to ${quote(family)}.`,
-      remedy: `Promote another build: kinroute promote ${shellWord(defaults[0]?.name ?? "")} <build>`,
+      remedy: `Promote another build: ${commandLine("promote", [defaults[0]?.name ?? ""])} <build>`,
     },
     {
       code: "ramp",
       ...of(ramps),
       message: `A ramp still gives ${quote(family)} a share of new runs.`,
-      remedy: `End it: kinroute promote ${shellWord(ramps[0]?.name ?? "")} ${shellWord(ramps[0]?.ramp?.buildId ?? "")} --percent 0`,
+      remedy: `End it: ${commandLine("promote", [ramps[0]?.name ?? "", ramps[0]?.ramp?.buildId ?? ""], { percent: "0" })}`,
     },
   ];
   return all.filter((blocker) => blocker.count > 0);

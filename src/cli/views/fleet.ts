@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/duration.js";
-import { quote, shellWord } from "../../core/names.js";
+import { quote, shellFlag } from "../../core/names.js";
 import { type BuildsView, type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
 import type { WorkerView } from "../../ops/views.js";
 import { rolloutLine } from "./canary.js";
@@ -25,7 +25,7 @@ export function gapLines(route: RouteView): string[] {
 function troubleLines(route: RouteView): string[] {
   const { taskQueue, compatibility } = route;
   const where = `of family ${quote(compatibility)} on queue ${quote(taskQueue)}`;
-  const flags = `--queue ${shellWord(taskQueue)} --family ${shellWord(compatibility)}`;
+  const flags = `${shellFlag("queue", taskQueue)} ${shellFlag("family", compatibility)}`;
   const line = (label: string, amount: number, noun: string, command: string): string[] =>
     amount > 0 ? [`${label}: ${count(amount, noun)} ${where}. See: kinroute ${command}`] : [];
   return [
