@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { findCarried } from "./carried.js";
+import { matchCarried } from "./carried.js";
 import type { Draft } from "./draft.js";
 import { addWorkflowTask, beginRun, type Lineage } from "./effects.js";
 import type { Failure } from "./errors.js";
@@ -21,7 +21,8 @@ export function applyDecision(draft: Draft, state: RunState, decision: Decision,
     return;
   }
   draft.append(state, record(state, decision, stamp));
-  const kept = commands.flatMap((command) => open(draft, state, command) ?? []);
+  const carried = matchCarried(state, commands);
+  const kept = commands.flatMap((command) => open(draft, state, command, carried.get(command)) ?? []);
   dropSteps(draft, state, dropped);
   if (!end) stopSteps(draft, state, stopped);
   for (const outcome of kept.sort((a, b) => a.at - b.at)) if (state.open.has(outcome.step)) state.append(outcome);
@@ -30,8 +31,7 @@ export function applyDecision(draft: Draft, state: RunState, decision: Decision,
 }
 
 /** Gives the step's outcome instead of scheduling it, if a reset has brought one. */
-function open(draft: Draft, state: RunState, made: Command): StepCarried["outcome"] {
-  const carried = findCarried(state, made);
+function open(draft: Draft, state: RunState, made: Command, carried?: StepCarried): StepCarried["outcome"] {
   const command = carried ? { ...made, ...carried.fields, carried: carried.was } : made;
   draft.append(state, command);
   if (carried?.outcome)

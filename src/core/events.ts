@@ -75,7 +75,9 @@ export interface StepCarried {
   was: number;
   /** The call, and a digest of the input, by which it is known again. */
   call: string;
-  digest?: string;
+  digest: string;
+  /** It was made by the decision that is made anew, so it keeps its outcome by its number too, as in any replay. */
+  anyInput?: boolean;
   /** What the new command takes over. */
   fields: object;
   outcome?: StepOutcome & { at: number };

@@ -19,8 +19,10 @@ const DELIVERIES: { [M in Message as M["type"]]: Delivery<M> } = {
   timer: (draft, state, { step }, dueAt) =>
     tell(draft, state, { type: "timer_fired", step }, Math.max(dueAt, state.events.at(-1)?.at ?? 0)),
   child_closed(draft, state, { step, outcome }) {
-    const child = state.open.get(step);
-    const workflowId = child?.type === "child_started" && child.adopted ? child.workflowId : undefined;
+    const child = state.open.get(step) ?? state.leaving.get(step);
+    // An adopted child may be asked for its outcome twice.
+    if (!child) return;
+    const workflowId = child.type === "child_started" && child.adopted ? child.workflowId : undefined;
     tell(draft, state, { type: "child_closed", step, workflowId, ...outcome });
   },
 };

@@ -114,7 +114,7 @@ export type Message =
   | { type: "timer"; runId: string; step: number }
   | { type: "child_closed"; runId: string; step: number; outcome: Outcome }
   | { type: "stop"; runId: string; taskId: string }
-  | { type: "adopt"; parent: NonNullable<Start["parent"]>; family?: string }
+  | { type: "adopt"; parent: NonNullable<Start["parent"]>; family?: string; stopping?: boolean }
   | { type: "cancel" }
   | { type: "terminate" };
 

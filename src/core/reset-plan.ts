@@ -20,8 +20,8 @@ export interface PastStep {
   decision: number;
   outcome?: StepOutcome & HistoryEvent;
   outcomeIndex: number;
-  /** It was given up by a decision, as a wait is that has had its signal. */
-  dropped?: boolean;
+  /** Where it was given up, as a wait is that has had its signal. */
+  droppedAt?: number;
   /** `kept`: its outcome stands. `resumed`: it goes on, with its key or its child. `again`: it begins anew, if at all. */
   fate: "kept" | "resumed" | "again";
 }
@@ -90,7 +90,7 @@ function stepsOf({ run, events }: RunState): PastStep[] {
     else if (isCommand(event)) open(event, index, decision);
     else if (isOutcome(event)) Object.assign(steps[event.step - 1] ?? {}, { outcome: event, outcomeIndex: index });
     else if (event.type === "steps_dropped")
-      for (const step of event.steps) Object.assign(steps[step - 1] ?? {}, { dropped: true });
+      for (const step of event.steps) Object.assign(steps[step - 1] ?? {}, { droppedAt: index });
   }
   return steps;
 }
@@ -109,7 +109,7 @@ function fromStep(steps: PastStep[], step: number): ResetPlan | ResetRefusal {
   // Work that completed beside a step that did not cannot depend on it, and was not asked for.
   const beside = (other: PastStep): boolean =>
     isWork(first) && !succeeded(first) && isWork(other) && other.index < first.outcomeIndex;
-  return settleFates(steps, first.decision, step, first.outcomeIndex, false, beside);
+  return settleFates({ cut: first.decision, step, byDefault: false, steps }, first.outcomeIndex, beside);
 }
 
 function beforeBuild({ events }: RunState, steps: PastStep[], buildId: string): ResetPlan | ResetRefusal {
@@ -121,14 +121,8 @@ function beforeBuild({ events }: RunState, steps: PastStep[], buildId: string): 
     return { reason: "not_touched", message: `Build ${quote(buildId)} decided and executed nothing in this run.` };
   }
   const cut = Math.min(first?.decision ?? Infinity, decided < 0 ? Infinity : decided);
-  return settleFates(
-    steps,
-    cut,
-    first?.command.step ?? steps.length + 1,
-    first?.outcomeIndex ?? cut,
-    false,
-    () => false,
-  );
+  const step = first?.command.step ?? steps.length + 1;
+  return settleFates({ cut, step, byDefault: false, steps }, first?.outcomeIndex ?? cut, () => false);
 }
 
 function byDefault({ run, events }: RunState, steps: PastStep[]): ResetPlan | ResetRefusal {
@@ -139,23 +133,24 @@ function byDefault({ run, events }: RunState, steps: PastStep[]): ResetPlan | Re
   );
   const turn = failed?.outcomeIndex ?? cancel ?? (ending < 0 ? events.length : ending);
   const undoing = steps.filter((step) => step.index > turn && isWork(step) && succeeded(step));
-  if (undoing.length > 0) {
-    const names = undoing
-      .slice(0, NAMED)
-      .map(({ command }) => `step ${command.step}, ${kindOf(command).describe(command)}`);
-    const more = undoing.length > NAMED ? `; and ${undoing.length - NAMED} more` : "";
-    const message = `Steps completed after the ${failed ? "failure" : "cancel"}, and may have undone the work before it: ${names.join("; ")}${more}. Name the step to go on from with --step.`;
-    return { reason: "compensated", message };
-  }
-  const first = failed ?? steps.find((step) => step.index > turn || (step.outcomeIndex > turn && !step.dropped));
-  return settleFates(
-    steps,
-    failed?.decision ?? turn,
-    first?.command.step ?? steps.length + 1,
-    turn,
-    true,
-    (step) => step.index < turn,
-  );
+  if (undoing.length > 0) return compensated(undoing, failed ? "failure" : "cancel");
+
+  const first = failed ?? steps.find((step) => step.index > turn || (step.outcomeIndex > turn && !step.droppedAt));
+  // The failed step is decided anew, so that a fix reaches its input. Not so if other branches went on meanwhile:
+  // only a replay is sure to make their steps as they were.
+  const wentOn = failed && steps.some((step) => step.decision > failed.decision && step.index < turn && isWork(step));
+  const cut = failed && !wentOn ? failed.decision : turn;
+  const step = first?.command.step ?? steps.length + 1;
+  return settleFates({ cut, step, byDefault: true, steps }, turn, ({ index }) => index < turn);
+}
+
+function compensated(undoing: PastStep[], after: string): ResetRefusal {
+  const names = undoing
+    .slice(0, NAMED)
+    .map(({ command }) => `step ${command.step}, ${kindOf(command).describe(command)}`);
+  if (undoing.length > NAMED) names.push(`and ${undoing.length - NAMED} more`);
+  const message = `Steps completed after the ${after}, and may have undone the work before it: ${names.join("; ")}. Name the step to go on from with --step.`;
+  return { reason: "compensated", message };
 }
 
 /** A failure that lost its origin on the way out is put down to the last step that failed, unless it is a bug. */
@@ -164,11 +159,13 @@ function failedStep({ error }: Run, steps: PastStep[]): PastStep | undefined {
     .filter((step) => step.outcome && !succeeded(step))
     .sort((a, b) => a.outcomeIndex - b.outcomeIndex);
   const named = failures.find(({ command }) => command.step === error?.step);
-  const alike = failures.findLast(
+  const alike = failures.filter(
     ({ outcome }) => outcome && "error" in outcome && outcome.error?.message === error?.message,
   );
+  // Where several of a fan-out failed alike, the first ended the run and the others would end it again.
+  const firstAlike = alike.find(({ decision }) => decision === alike.at(-1)?.decision);
   const isBug = [error?.name, error?.cause?.name].some((name) => BUGS.includes(name ?? ""));
-  return named ?? alike ?? (isBug ? undefined : failures.at(-1));
+  return named ?? firstAlike ?? (isBug ? undefined : failures.at(-1));
 }
 
 /** A cancel of the first rules comes after the steps that it dropped. */
@@ -180,21 +177,16 @@ function cancelIndex(events: HistoryEvent[]): number | undefined {
 }
 
 /** `turn` is where things went wrong: a failure before it was the workflow's to handle, and one after it is not kept. */
-function settleFates(
-  steps: PastStep[],
-  cut: number,
-  step: number,
-  turn: number,
-  byDefault: boolean,
-  isSpared: (later: PastStep) => boolean,
-): ResetPlan {
+function settleFates(plan: ResetPlan, turn: number, isSpared: (later: PastStep) => boolean): ResetPlan {
+  const { cut, step, byDefault, steps } = plan;
   for (const past of steps) {
     const earlier = past.command.step < step || past.index < cut;
-    const stands = past.outcomeIndex < cut || (succeeded(past) && isWork(past)) || past.outcomeIndex < turn;
+    const stands =
+      past.outcomeIndex < Math.max(cut, turn) || (past.droppedAt ?? cut) < cut || (succeeded(past) && isWork(past));
     // An activity without a result may have had its effect, and a child that failed has finished steps of its own.
     const unfinished = isWork(past) && !succeeded(past) && (past.outcome !== undefined || childOf(past) === undefined);
     if (stands && (earlier || (isSpared(past) && past.command.step !== step))) past.fate = "kept";
     else if (earlier || byDefault || unfinished) past.fate = "resumed";
   }
-  return { cut, step, byDefault, steps };
+  return plan;
 }

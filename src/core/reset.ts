@@ -1,13 +1,14 @@
 // A reset begins a new run of the id on the first part of the old one's history. From there the code decides anew, and a
 // step that it makes again takes over what the old one had: its outcome, its idempotency key or its child.
-import { carryStep } from "./carried.js";
+import { stepsToCarry } from "./carried.js";
 import type { Draft } from "./draft.js";
 import { addWorkflowTask, beginRun, openRun, send } from "./effects.js";
 import { type HistoryEvent, isCommand, isOutcome, RULES } from "./events.js";
 import type { Message, Outcome, Start } from "./model.js";
-import { childOf, type PastStep, planReset, type ResetPlan } from "./reset-plan.js";
+import { childOf, planReset, type ResetPlan } from "./reset-plan.js";
 import type { RunState } from "./run-state.js";
-import { close, dropSteps } from "./runs.js";
+import { cancel, close, dropSteps } from "./runs.js";
+import { withdrawAdoption } from "./steps/child.js";
 import { kindOf } from "./steps/index.js";
 
 const REPLACED: Outcome = { status: "terminated", error: { name: "Reset", message: "The run was reset." } };
@@ -19,45 +20,36 @@ export interface Destination {
 }
 
 export function reset(draft: Draft, old: RunState, plan: ResetPlan, to: Destination): RunState {
-  const runId = draft.chance.id();
-  const events = [...old.events];
-  const later = plan.steps.filter(({ fate, command }) => fate === "again" && old.open.has(command.step));
-  const start = startOf(draft, old, plan, to, later);
+  const spec = { ...old.run, runId: draft.chance.id() };
+  const start = startOf(draft, old, plan, to);
+  const family = to.family ?? old.run.family;
   // Somebody still wants it stopped, unless that is what the reset is to undo.
   const cancelled = old.cancelRequested && (old.running || old.run.status === "failed");
-  if (old.running) {
-    dropSteps(
-      draft,
-      old,
-      later.map(({ command }) => command.step),
-    );
-    close(draft, old, REPLACED, { nextRunId: runId, reset: true });
-  }
-  old.run = { ...old.run, nextRunId: runId };
+  const kept = old.events.filter((event, index) => index > 0 && (index < plan.cut || staysNews(event, plan)));
+  replace(draft, old, plan, spec.runId);
 
-  const family = to.family ?? old.run.family;
-  if (old.run.kind === "activity") {
+  if (spec.kind === "activity") {
     const key = plan.steps[0]?.fate === "resumed" ? (start.key ?? old.taskId(1)) : undefined;
-    const pinnedBy = family === old.run.family ? old.run.pinnedBy : "move";
-    return beginRun(draft, { ...old.run, runId }, { ...start, family, pinnedBy, key });
+    const pinnedBy = family === spec.family ? spec.pinnedBy : "move";
+    return beginRun(draft, spec, { ...start, family, pinnedBy, key });
   }
-  const state = draft.begin(openRun({ ...old.run, runId }, start));
-  for (const [index, event] of events.entries()) {
-    if (index > 0 && (index < plan.cut || staysNews(event, plan))) state.append(copyOf(event, old, plan));
-  }
+  const state = draft.begin(openRun(spec, start));
+  for (const event of kept) state.append(copyOf(event, old, plan, start));
   if (cancelled && !state.cancelRequested) draft.append(state, { type: "cancel_requested", rules: RULES });
   draft.append(state, { type: "run_reset" });
-  carrySteps(draft, old, state, plan);
+  for (const step of stepsToCarry(old, plan)) draft.append(state, step);
   if (state.run.family !== family) draft.append(state, { type: "run_moved", from: state.run.family, to: family });
-  for (const command of state.open.values()) kindOf(command).schedule(draft, state, command);
+  offerOpenSteps(draft, state);
   addWorkflowTask(draft, state);
   return state;
 }
 
-function startOf(draft: Draft, { run, running }: RunState, plan: ResetPlan, to: Destination, later: PastStep[]): Start {
+function startOf(draft: Draft, { run, running, open }: RunState, plan: ResetPlan, to: Destination): Start {
   const { start, runId } = run;
   const { seed = runId, clock = start.at } = start.reset ?? {};
-  const orphans = [...(start.orphans ?? []), ...later.flatMap((past) => childOf(past) ?? [])];
+  // The open children that the kept part does not name. A terminate has to reach them all the same.
+  const later = plan.steps.filter(({ index, command }) => index >= plan.cut && open.has(command.step));
+  const orphans = new Set([...(start.orphans ?? []), ...later.flatMap((past) => childOf(past) ?? [])]);
   return {
     ...start,
     at: draft.now,
@@ -66,19 +58,18 @@ function startOf(draft: Draft, { run, running }: RunState, plan: ResetPlan, to: 
     previousRunId: runId,
     parent: to.parent ?? (running ? start.parent : undefined),
     reset: { step: plan.step, seed, clock, family: to.family },
-    orphans: orphans.length > 0 ? orphans : undefined,
+    orphans: orphans.size > 0 ? [...orphans] : undefined,
   };
 }
 
-function carrySteps(draft: Draft, old: RunState, state: RunState, plan: ResetPlan): void {
-  for (const past of plan.steps) {
-    if (past.index >= plan.cut && past.fate !== "again")
-      carryStep(draft, state, past, inheritance(old, past), plan.step);
+function replace(draft: Draft, old: RunState, { steps }: ResetPlan, nextRunId: string): void {
+  if (old.running) {
+    const givenUp = steps.filter(({ fate }) => fate === "again").map(({ command }) => command.step);
+    dropSteps(draft, old, givenUp);
+    for (const command of old.open.values()) withdrawAdoption(draft, old, command);
+    close(draft, old, REPLACED, { nextRunId, reset: true });
   }
-  // Those that an earlier reset brought, and that the code had not come to.
-  for (const unused of plan.byDefault ? old.carried.values() : []) {
-    if (!state.carried.has(unused.was)) draft.append(state, unused);
-  }
+  old.run = { ...old.run, nextRunId };
 }
 
 /** After the cut: a signal, or the outcome of a step from before it. */
@@ -87,24 +78,33 @@ function staysNews(event: HistoryEvent, { steps, cut }: ResetPlan): boolean {
   return event.type === "signal_received" || (past?.fate === "kept" && past.index < cut);
 }
 
-function copyOf(event: HistoryEvent, old: RunState, { steps }: ResetPlan): HistoryEvent {
-  const past = isCommand(event) || isOutcome(event) ? steps[event.step - 1] : undefined;
-  if (past && isCommand(event)) return { ...event, ...inheritance(old, past) };
-  return past && event.type === "child_closed" ? { ...event, workflowId: childOf(past) } : event;
+function copyOf(event: HistoryEvent, old: RunState, { steps }: ResetPlan, { parent }: Start): HistoryEvent {
+  if (event.type === "run_adopted") return { ...event, parent };
+  if (isCommand(event)) return Object.assign({}, event, kindOf(event).inherit(event, old));
+  const past = event.type === "child_closed" && steps[event.step - 1];
+  return past ? { ...event, workflowId: childOf(past) } : event;
 }
 
-function inheritance(old: RunState, { command }: PastStep): object {
-  return kindOf(command).inherit?.(command, old) ?? {};
+/** One that a cancellation had asked to stop is asked again. */
+function offerOpenSteps(draft: Draft, state: RunState): void {
+  const stopped = new Set(state.events.flatMap((event) => (event.type === "steps_stopped" ? event.steps : [])));
+  for (const command of state.open.values()) {
+    kindOf(command).schedule(draft, state, command);
+    if (stopped.has(command.step)) kindOf(command).stop?.(draft, state, command);
+  }
 }
 
 /** A reset parent takes a child over. One that ended badly goes on from its own failure; otherwise it says how it ended. */
-export function adopt(draft: Draft, child: RunState, { parent, family }: Message & { type: "adopt" }): void {
+export function adopt(draft: Draft, child: RunState, { parent, family, stopping }: Message & { type: "adopt" }): void {
+  const isOwn = child.run.start.parent?.runId === parent.runId;
   if (child.running) {
-    draft.append(child, { type: "run_adopted", parent, format: 2 });
+    if (!isOwn) draft.append(child, { type: "run_adopted", parent, format: 2 });
+    if (stopping) cancel(draft, child);
     return;
   }
+  if (isOwn) return;
   const plan = planReset(child, {});
-  if ("cut" in plan) {
+  if ("cut" in plan && !stopping) {
     reset(draft, child, plan, { family, parent });
     return;
   }

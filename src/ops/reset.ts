@@ -33,120 +33,153 @@ export interface Rescue {
   point: ResetPoint;
   plan: ResetPlan;
   /** The kept parts of the run and of the children that are reset with it, which another family has to replay. */
-  parts: RunToReplay[];
+  parts: (RunToReplay & Pick<Run, "family">)[];
 }
+
+type Answer = Rescue | Skip;
 
 const TRIES = 3;
-
-/** Gives, for each run in order, what was done or on a dry run would be, with the new run, or why it was left alone. */
-export async function resetRuns(
-  router: Router,
-  runs: Run[],
-  order: ResetOrder,
-  tries = TRIES,
-): Promise<(Rescue | Skip)[]> {
-  const answers: (Rescue | Skip)[] = [];
-  for (let from = 0; from < runs.length; from += HISTORIES_AT_ONCE) {
-    const ids = runs.slice(from, from + HISTORIES_AT_ONCE).map((run) => run.workflowId);
-    const states = await readStates(router, ids);
-    const rescues = await Promise.all(
-      runs.slice(from, from + ids.length).map((run) => {
-        const state = states.get(run.workflowId);
-        return state?.run.runId === run.runId ? prepare(router, state, order) : CHANGED;
-      }),
-    );
-    await verify(router, rescues, order.family);
-    answers.push(
-      ...(await Promise.all(rescues.map((each) => ("plan" in each ? commit(router, each, order, tries) : each)))),
-    );
-  }
-  return answers;
-}
-
+/** Runs wait for one commit until their histories are this large together. */
+const BATCH_BYTES = 8 * 1024 * 1024;
 const CHANGED: Skip = { reason: "history_changed", message: "The run changed while it was looked at. Run this again." };
+const BUSY: Skip = { reason: "child_busy", message: "It is still being cancelled. Run this again once it has closed." };
 
-async function readStates({ context: { store } }: Router, workflowIds: string[]): Promise<Map<string, RunState>> {
-  const states = await readHistories(store, await store.runs(workflowIds));
-  return new Map(states.map((state) => [state.run.workflowId, state]));
+/** Gives what was done or on a dry run would be, with the new run, or why the run was left alone. */
+export async function resetRun(router: Router, run: Run, order: ResetOrder, tries = TRIES): Promise<Answer> {
+  const [answer] = await carryOut(router, await prepareAll(router, [run], order), order, tries);
+  return answer as Answer;
 }
 
-async function prepare(router: Router, state: RunState, order: ResetOrder): Promise<Rescue | Skip> {
-  const { run } = state;
-  const [parent] =
-    run.start.parent && !state.running ? await router.context.store.runs([run.start.parent.workflowId]) : [];
-  if (parent && parent.runId === run.start.parent?.runId && ["failed", "terminated"].includes(parent.status)) {
-    const message = `Its parent has ${parent.status === "failed" ? "failed" : "been terminated"}, and would never get its result. Reset that, which takes the child along: ${commandLine("reset", [parent.workflowId])}`;
-    return { reason: "has_parent", message };
+export async function* resetRuns(router: Router, runs: Run[], order: ResetOrder): AsyncGenerator<[Run, Answer]> {
+  for (let from = 0; from < runs.length; ) {
+    const batch: Answer[] = [];
+    while (from + batch.length < runs.length && bytesOf(batch) < BATCH_BYTES) {
+      const next = from + batch.length;
+      batch.push(...(await prepareAll(router, runs.slice(next, next + HISTORIES_AT_ONCE), order)));
+    }
+    for (const answer of await carryOut(router, batch, order, TRIES)) yield [runs[from++] as Run, answer];
   }
-  return withChildren(router, state, { step: order.step, beforeBuild: order.beforeBuild });
 }
 
-async function withChildren(router: Router, state: RunState, point: ResetPoint): Promise<Rescue | Skip> {
+function isRescue(answer: Answer): answer is Rescue {
+  return "plan" in answer;
+}
+
+function bytesOf(batch: Answer[]): number {
+  return batch.filter(isRescue).reduce((sum, { bytes }) => sum + bytes, 0);
+}
+
+/** Its children that ended badly go on with it, and not without it. */
+export function hasFailed({ status }: Run): boolean {
+  return status === "failed" || status === "terminated";
+}
+
+async function prepareAll(router: Router, runs: Run[], { step, beforeBuild }: ResetPoint): Promise<Answer[]> {
+  const { store } = router.context;
+  const related = runs.flatMap(({ workflowId, start }) => [workflowId, start.parent?.workflowId ?? workflowId]);
+  const current = new Map((await store.runs([...new Set(related)])).map((run) => [run.runId, run]));
+  const unchanged = runs.flatMap(({ runId }) => current.get(runId) ?? []);
+  const states = new Map((await readHistories(store, unchanged)).map((state) => [state.run.runId, state]));
+  return Promise.all(
+    runs.map(({ runId, start }) => {
+      const [state, parent] = [states.get(runId), current.get(start.parent?.runId ?? "")];
+      if (!state) return CHANGED;
+      return parent && hasFailed(parent) && !state.running
+        ? hasParent(parent)
+        : prepare(router, state, { step, beforeBuild });
+    }),
+  );
+}
+
+function hasParent({ status, workflowId }: Run): Skip {
+  const message = `Its parent has ${status === "failed" ? "failed" : "been terminated"}, and would never get its result. Reset that, which takes the child along: ${commandLine("reset", [workflowId])}`;
+  return { reason: "has_parent", message };
+}
+
+async function prepare(router: Router, state: RunState, point: ResetPoint): Promise<Answer> {
   if (!state.isReadableBy(router.context))
     return { reason: "unsupported_format", message: "It needs a newer Kinroute." };
   const plan = planReset(state, point);
   if ("reason" in plan) return plan;
   const { run, bytes } = state;
-  const parts = [{ workflowId: run.workflowId, runId: run.runId, length: plan.cut }];
+  const parts: Rescue["parts"] = [
+    { workflowId: run.workflowId, runId: run.runId, family: run.family, length: plan.cut },
+  ];
   const afresh: string[] = [];
-  for (const past of plan.steps) {
-    const id = past.fate === "resumed" && !(past.dropped && past.index < plan.cut) ? childOf(past) : undefined;
-    const child = id && (await prepareChild(router, id, state.running));
-    if (!id || !child) continue;
-    if ("parts" in child) parts.push(...(child.parts as typeof parts));
-    else if (!plan.byDefault && past.command.step >= plan.step) afresh.push(id);
+  for await (const [{ command }, id, child] of resumedChildren(router, state, plan)) {
+    if (isRescue(child)) parts.push(...child.parts);
+    else if (!plan.byDefault && command.step >= plan.step) afresh.push(id);
     else
-      return {
-        reason: child.reason,
-        message: `Its child ${quote(id)}, at step ${past.command.step}, cannot go on. ${child.message}`,
-      };
+      return { ...child, message: `Its child ${quote(id)}, at step ${command.step}, cannot go on. ${child.message}` };
   }
   if (afresh.length === 0) return { run, bytes, point, plan, parts };
   return { run, bytes, point: { ...point, afresh }, plan: planReset(state, { ...point, afresh }) as ResetPlan, parts };
 }
 
-/** Gives nothing for one that only has to report to the new run. */
-async function prepareChild(router: Router, id: string, parentIsOpen: boolean): Promise<Rescue | Skip | undefined> {
-  const child = (await readStates(router, [id])).get(id);
-  if (!child) return { reason: "child_gone", message: "It has expired." };
-  if (child.running && !parentIsOpen) {
-    return { reason: "child_busy", message: "It is still being cancelled. Run this again once it has closed." };
-  }
-  return child.running || child.run.status === "completed" ? undefined : withChildren(router, child, {});
-}
-
-/** Replaces each rescue that the family's workers cannot replay with the reason. */
-async function verify(router: Router, rescues: (Rescue | Skip)[], family: string | undefined): Promise<void> {
-  const moving = rescues.filter(
-    (each): each is Rescue => "plan" in each && (family ?? each.run.family) !== each.run.family,
-  );
-  for (const queue of new Set(moving.map(({ run }) => run.queue))) {
-    const some = moving.filter(({ run }) => run.queue === queue);
-    const verdicts = await replayOnWorkers(
-      router,
-      { queue, family: family as string },
-      some.flatMap(({ parts }) => parts),
-    );
-    for (const rescue of some) {
-      const hindrance = verdicts.splice(0, rescue.parts.length).find(isHindrance);
-      if (!hindrance) continue;
-      const message = `Family ${quote(family as string)} cannot replay the part that is kept. ${hindrance.message}`;
-      rescues[rescues.indexOf(rescue)] = { reason: hindrance.reason, message };
+/** Leaves out those that only have to report to the new run. */
+async function* resumedChildren(
+  router: Router,
+  parent: RunState,
+  { steps }: ResetPlan,
+): AsyncGenerator<[PastStep, id: string, Answer]> {
+  const { store } = router.context;
+  const resumed = steps.filter((past) => past.fate === "resumed" && childOf(past) !== undefined);
+  for (let from = 0; from < resumed.length; from += HISTORIES_AT_ONCE) {
+    const some = new Map(resumed.slice(from, from + HISTORIES_AT_ONCE).map((past) => [childOf(past) as string, past]));
+    const children = await store.runs([...some.keys()]);
+    for (const [id, past] of some) {
+      const child = children.find(({ workflowId }) => workflowId === id);
+      if (!child) {
+        yield [past, id, { reason: "child_gone", message: "It has expired." }];
+      } else if (child.status === "running") {
+        // One that an operator has started again has no parent, and is not being cancelled.
+        if (!parent.running && child.start.parent) yield [past, id, BUSY];
+      } else if (child.status !== "completed") {
+        const [state] = (await readHistories(store, [child])) as [RunState];
+        yield [past, id, await prepare(router, state, {})];
+      }
     }
   }
 }
 
-async function commit(router: Router, rescue: Rescue, order: ResetOrder, tries: number): Promise<Rescue | Skip> {
-  if (order.dryRun) return rescue;
-  const { run, bytes, point, plan } = rescue;
-  const moves = (order.family ?? run.family) !== run.family;
-  const done = await router.runs.reset(run, point, {
-    family: order.family,
-    bytes,
-    verified: moves ? plan.cut : Infinity,
-  });
-  if (done) return { ...rescue, ...done };
-  return tries > 1 ? ((await resetRuns(router, [run], order, tries - 1))[0] as Rescue | Skip) : CHANGED;
+function moves({ parts }: Rescue, family: string | undefined): boolean {
+  return family !== undefined && parts.some((part) => part.family !== family);
+}
+
+async function carryOut(router: Router, prepared: Answer[], order: ResetOrder, tries: number): Promise<Answer[]> {
+  const refusals = await verify(router, prepared.filter(isRescue), order.family);
+  const one = async (rescue: Rescue): Promise<Answer> => {
+    const { family, dryRun } = order;
+    if (dryRun) return rescue;
+    const { run, bytes, point, plan } = rescue;
+    const done = await router.runs.reset(run, point, {
+      family,
+      bytes,
+      verified: moves(rescue, family) ? plan.cut : Infinity,
+    });
+    if (done) return { ...rescue, ...done };
+    return tries > 1 ? resetRun(router, run, order, tries - 1) : CHANGED;
+  };
+  return Promise.all(prepared.map((each) => (isRescue(each) ? (refusals.get(each) ?? one(each)) : each)));
+}
+
+/** The rescues that the family's workers cannot replay, each with the reason. */
+async function verify(router: Router, rescues: Rescue[], family: string | undefined): Promise<Map<Rescue, Skip>> {
+  const refusals = new Map<Rescue, Skip>();
+  if (family === undefined) return refusals;
+  const moving = rescues.filter((rescue) => moves(rescue, family));
+  for (const queue of new Set(moving.map(({ run }) => run.queue))) {
+    const some = moving.filter(({ run }) => run.queue === queue);
+    const parts = some.flatMap((rescue) => rescue.parts);
+    const verdicts = await replayOnWorkers(router, { queue, family }, parts);
+    for (const rescue of some) {
+      const hindrance = verdicts.splice(0, rescue.parts.length).find(isHindrance);
+      if (!hindrance) continue;
+      const message = `Family ${quote(family)} cannot replay the part that is kept. ${hindrance.message}`;
+      refusals.set(rescue, { reason: hindrance.reason, message });
+    }
+  }
+  return refusals;
 }
 
 /** Only activities and children: a sleep or a wait that is made again repeats nothing. */

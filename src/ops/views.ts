@@ -198,7 +198,7 @@ export type EventView = z.infer<typeof EventView>;
 const PUBLIC_NAMES: Record<string, string> = { queue: "taskQueue", family: "compatibility" };
 
 export function eventView({ type, at, ...fields }: HistoryEvent, index: number): EventView {
-  const shown = Object.entries(fields)
+  const shown = Object.entries(fields as object)
     .filter(([, value]) => value !== undefined)
     .map(([key, value]) => [
       PUBLIC_NAMES[key] ?? key,

@@ -45,6 +45,20 @@ export const elder = defineWorkflow({ name: "elder", run: (ctx) => ctx.child(par
 
 export const caller = defineWorkflow({ name: "caller", run: (ctx, queue) => ctx.activity(who, null, { queue }) });
 
+/** Its last steps go to a queue where they can be made to fail. */
+export const errands = defineWorkflow({
+  name: "errands",
+  async run(ctx, queue) {
+    const first = await ctx.activity(who);
+    await ctx.sleep(1);
+    const all = [1, 2].map((n) => ctx.activity(who, n, { queue }));
+    await Promise.allSettled(all);
+    return [first, ...(await Promise.all(all))];
+  },
+});
+
+export const delegate = defineWorkflow({ name: "delegate", run: (ctx, queue) => ctx.child(errands, queue) });
+
 /** Calls that raise a run. Each one that is listed here gets a test. 0.1.0 would throw at any of them. */
 export const FEATURES = {
   tag: (ctx) => ctx.tag({ customer: "c1" }),

@@ -1,7 +1,9 @@
+import type { Draft } from "../draft.js";
 import { beginRun, send } from "../effects.js";
-import type { Outcome, Payload } from "../model.js";
-import { quote } from "../names.js";
+import type { Message, Outcome, Payload } from "../model.js";
+import { commandLine, quote } from "../names.js";
 import { unwrap } from "../outcome.js";
+import type { RunState } from "../run-state.js";
 import type { StepKind } from "./kind.js";
 
 export interface ChildStarted {
@@ -20,21 +22,40 @@ export interface ChildClosed extends Outcome {
   workflowId?: string;
 }
 
+function adoption({ run }: RunState, step: number, stopping?: true): Message {
+  const parent = { workflowId: run.workflowId, runId: run.runId, step };
+  return { type: "adopt", parent, family: run.start.reset?.family, stopping };
+}
+
+/** Messages keep no order, so an adoption that is still on its way could undo whatever is sent after it. */
+export function withdrawAdoption(
+  draft: Draft,
+  state: RunState,
+  { step, adopted }: Pick<ChildStarted, "step" | "adopted">,
+): void {
+  if (adopted) for (const suffix of [`a${step}`, `s${step}`]) draft.remove(state.taskId(suffix));
+}
+
 export const child: StepKind<ChildStarted, ChildClosed> = {
   outcomes: ["child_closed"],
   isWork: true,
   hasTask: () => false,
   schedule(draft, state, { step, name, workflowId, input, adopted }) {
+    if (adopted) return send(draft, state, `a${step}`, workflowId, adoption(state, step));
     const { run } = state;
     const { queue, family, pinnedBy, tags } = run;
     const parent = { workflowId: run.workflowId, runId: run.runId, step };
-    if (adopted)
-      return send(draft, state, `a${step}`, workflowId, { type: "adopt", parent, family: run.start.reset?.family });
     const spec = { workflowId, runId: draft.chance.id(), kind: "workflow", type: name, queue, input } as const;
     beginRun(draft, spec, { family, pinnedBy, origin: "child", parent, tags });
   },
-  drop: (draft, state, { step, workflowId }, type) => send(draft, state, `${type[0]}${step}`, workflowId, { type }),
-  stop: (draft, state, { step, workflowId }) => send(draft, state, `s${step}`, workflowId, { type: "cancel" }),
+  drop(draft, state, command, type) {
+    withdrawAdoption(draft, state, command);
+    send(draft, state, `${type[0]}${command.step}`, command.workflowId, { type });
+  },
+  stop(draft, state, { step, workflowId, adopted }) {
+    if (adopted) draft.remove(state.taskId(`a${step}`));
+    send(draft, state, `s${step}`, workflowId, adopted ? adoption(state, step, true) : { type: "cancel" });
+  },
   inherit: ({ workflowId }) => ({ workflowId, adopted: true }),
   result: ({ workflowId }, outcome) => unwrap(outcome.workflowId ?? workflowId, outcome),
   identity: ({ name }) => ({ name }),
@@ -42,6 +63,6 @@ export const child: StepKind<ChildStarted, ChildClosed> = {
   diagnose: ({ name, workflowId }) => ({
     code: "waiting_for_child",
     message: `The run waits for its child ${quote(name)}.`,
-    remedy: `Look at the child: kinroute explain ${workflowId}`,
+    remedy: `Look at the child: ${commandLine("explain", [workflowId])}`,
   }),
 };

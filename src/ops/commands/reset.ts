@@ -2,12 +2,13 @@ import { z } from "zod";
 import { type ErrorCode, KinrouteError } from "../../core/errors.js";
 import { RUN_STATUSES, type Run } from "../../core/model.js";
 import { invalid, quote } from "../../core/names.js";
+import type { Selector } from "../../core/selection.js";
 import { BulkResult, Destinations, summarize } from "../bulk.js";
 import { type Call, command } from "../command.js";
 import { dryRun, family, name, optional, workflowId } from "../fields.js";
-import { runPages } from "../find.js";
+import { findRuns, runPages } from "../find.js";
 import { EXAMPLES } from "../paging.js";
-import { type Rescue, resetRuns, type Skip, StepView, stepViews } from "../reset.js";
+import { hasFailed, type Rescue, resetRun, resetRuns, type Skip, StepView, stepViews } from "../reset.js";
 import { count, text, texts, view } from "../schema.js";
 import { requireFilter, SELECTED, select, selection } from "../selection.js";
 import { RunView } from "../views.js";
@@ -66,7 +67,7 @@ export const reset = [
     async run({ workflowId, step, beforeBuild, family }, call) {
       const { router, inspector, dryRun } = call;
       const run = await inspector.currentRun(workflowId);
-      const [answer] = (await resetRuns(router, [run], { step, beforeBuild, family, dryRun })) as [Rescue | Skip];
+      const answer = await resetRun(router, run, { step, beforeBuild, family, dryRun });
       if ("reason" in answer) {
         throw new KinrouteError(
           CODES[answer.reason] ?? "run_not_retryable",
@@ -111,9 +112,9 @@ export const reset = [
       const filter = select(call, { ...input, build: input.build ?? beforeBuild }, ["failed", "terminated", ...open]);
       const tally = new Tally(call, await firstTry(call), family);
       for await (const page of runPages(call, filter)) {
-        const runs = page.filter((run) => tally.isDue(run));
-        const answers = await resetRuns(router, runs, { step, beforeBuild, family, dryRun });
-        for (const [at, answer] of answers.entries()) tally.add(runs[at] as Run, answer);
+        const due = await tally.due(page, filter);
+        for await (const [run, answer] of resetRuns(router, due, { step, beforeBuild, family, dryRun }))
+          tally.add(run, answer);
       }
       const summary = await summarize(call, "run", filter, tally.matched, tally.destinations);
       return { reset: call.count, ...tally.result(), ...summary, warnings: [...summary.warnings, ...tally.warnings()] };
@@ -143,8 +144,7 @@ class Tally {
   private readonly family: string | undefined;
   private readonly groups = new Map<string, ResetResult["groups"][number]>();
   private readonly skipped: ResetResult["skipped"] = [];
-  /** The children that went along with their parents. */
-  private readonly along = new Set<string>();
+  private children = 0;
   private already = 0;
 
   constructor(call: Call, since: number, family: string | undefined) {
@@ -153,11 +153,35 @@ class Tally {
     this.family = family;
   }
 
-  isDue({ workflowId, start }: Run): boolean {
-    const done = start.origin === "reset" && start.at >= this.since;
-    this.matched++;
-    if (done && !this.along.has(workflowId)) this.already++;
-    return !done && !this.along.has(workflowId);
+  async due(page: Run[], filter: Selector): Promise<Run[]> {
+    const along = new Set(await this.goingAlong(page, filter));
+    const outermost = page.filter((run) => !along.has(run));
+    const due = outermost.filter((run) => !this.isDone(run));
+    this.matched += page.length;
+    this.children += along.size;
+    this.already += outermost.length - due.length;
+    return due;
+  }
+
+  private isDone({ start }: Run): boolean {
+    return start.origin === "reset" && start.at >= this.since;
+  }
+
+  /** The children that ended badly, and have an ancestor that this command has reset or will come to. */
+  private async goingAlong(runs: Run[], filter: Selector): Promise<Run[]> {
+    const parentOf = ({ start }: Run): string => start.parent?.workflowId ?? "";
+    const children = runs.filter((run) => run.start.parent && !["running", "completed"].includes(run.status));
+    if (children.length === 0) return [];
+    const parents = await this.call.router.context.store.runs([...new Set(children.map(parentOf))]);
+    const failed = parents.filter(hasFailed);
+    const ids = new Set(failed.map((run) => run.workflowId).filter((id) => filter.ids?.has(id) ?? true));
+    const takers = [
+      ...parents.filter((run) => this.isDone(run)),
+      ...(await findRuns(this.call, { ...filter, ids }, { limit: ids.size })),
+      ...(await this.goingAlong(failed, filter)),
+    ];
+    const taking = new Set(takers.map((run) => run.workflowId));
+    return children.filter((run) => taking.has(parentOf(run)));
   }
 
   add(run: Run, answer: Rescue | Skip): void {
@@ -168,7 +192,6 @@ class Tally {
     }
     this.call.count++;
     this.destinations.add({ ...run, family: this.family ?? run.family, format: 2 });
-    for (const child of answer.parts.slice(1)) this.along.add(child.workflowId);
     const key = `${type}\n${answer.plan.step}`;
     if (!this.groups.has(key) && this.groups.size < MOST_GROUPS) {
       this.groups.set(key, { type, ...stepsOf(answer), count: 0, examples: [] });
@@ -179,14 +202,16 @@ class Tally {
 
   result(): Pick<ResetResult, "skipped" | "groups"> {
     return {
-      skipped: this.skipped.filter(({ workflowId }) => !this.along.has(workflowId)),
+      skipped: this.skipped,
       groups: [...this.groups.values()].sort((a, b) => b.count - a.count),
     };
   }
 
   warnings(): string[] {
-    return this.already > 0
-      ? [`Runs left out, since an interrupted try of this command has reset them: ${this.already}.`]
-      : [];
+    const { already, children } = this;
+    return [
+      ...(already > 0 ? [`Runs left out, since an interrupted try of this command has reset them: ${already}.`] : []),
+      ...(children > 0 ? [`Child runs left out of the count: ${children}. They go on with their parents.`] : []),
+    ];
   }
 }

@@ -23,9 +23,12 @@ export async function run(stage) {
     const peakMib = Number(stderr.trim().split("\n").at(-1)) / 1024;
     return tools.memory(`\`${args[0]}\``, { [`${format((performance.now() - startedAt) / 1000)} s,`]: peakMib });
   }
-  return [
+  const terminate = () => command("terminated", "terminate", "--from", "new");
+  const rows = [
     await command("moved", "move", MODULE, "--from", "old", "--to", "new"),
-    await command("terminated", "terminate", "--from", "new"),
-    await command("retried", "retry", "--from", "new"),
+    await terminate(),
+    await command("reset", "reset", "--from", "new"),
   ];
+  await terminate();
+  return [...rows, await command("retried", "retry", "--from", "new")];
 }
