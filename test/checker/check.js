@@ -2,6 +2,8 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { noPermitLeaks, sharpPause, withinLimits } from "./parking.js";
+import { isStampedIn } from "./records.js";
+import { finishedStay, patchesHold } from "./resets.js";
 import { BUILDS, CODE_OF_FAMILY, REFUNDS, RIGHT_VALUES } from "./workload.js";
 
 /**
@@ -13,7 +15,7 @@ export function check(records, { slackMs = 0 } = {}) {
   const facts = index(records);
   const report = (rule, message) => violations.push({ rule, message });
   const ofRouting = [supported, pinned, oneLease, oneResult, sharpDrain, sharpPause, withinLimits, noPermitLeaks];
-  const ofRuns = [signalledOnce, readOrCounted, undoneLast, undoneWholly, ended, finished];
+  const ofRuns = [signalledOnce, readOrCounted, undoneLast, undoneWholly, ended, finished, finishedStay, patchesHold];
   for (const rule of [...ofRouting, ...ofRuns]) rule(facts, report, slackMs);
   return violations;
 }
@@ -37,8 +39,17 @@ function index(records) {
   const all = (type) => types.get(type) ?? [];
   const acts = groupBy(all("act"), (act) => `${act.action} ${act.workflowId ?? act.buildId ?? ""}`);
   const workers = keyBy(all("worker"), (worker) => worker.workerId);
+  const handedDown = all("run").flatMap(({ run, events }) =>
+    [{ ...run.start, step: 1 }, ...events].flatMap(({ key, step }) =>
+      key ? { key, taskId: `${run.runId}.${step}` } : [],
+    ),
+  );
+  const [keys, heirs] = [keyBy(handedDown, ({ taskId }) => taskId), groupBy(handedDown, ({ key }) => key)];
   return {
     all,
+    // A handler knows only its idempotency key, which is the id of the first task that had it.
+    keyOf: (taskId) => keys.get(taskId)?.key ?? taskId,
+    tasksOf: (key) => [key, ...(heirs.get(key) ?? []).map(({ taskId }) => taskId)],
     acts: (action, subject = "") => acts.get(`${action} ${subject}`) ?? [],
     buildOf: (workerId) => BUILDS[workers.get(workerId)?.buildId],
     runs: keyBy(all("run"), ({ run }) => run.runId),
@@ -46,12 +57,12 @@ function index(records) {
       all("run").filter((record) => record.current),
       ({ run }) => run.workflowId,
     ),
-    outcomes: all("run").flatMap(({ events }) => events.filter((event) => event.taskId !== undefined)),
+    outcomes: all("run").flatMap(({ run, events }) => events.filter(isStampedIn(run.runId))),
   };
 }
 
 function supported({ all, buildOf, outcomes }, report) {
-  for (const { workerId, family, taskId, type } of [...all("execution"), ...all("grant"), ...outcomes]) {
+  for (const { workerId, family, key, taskId = key, type } of [...all("execution"), ...all("grant"), ...outcomes]) {
     const families = buildOf(workerId)?.supported ?? [];
     if (workerId !== undefined && !families.includes(family) && !families.includes("*")) {
       report("unsupported_family", `${type} of ${taskId}, in family ${family}, by ${workerId}`);
@@ -59,26 +70,32 @@ function supported({ all, buildOf, outcomes }, report) {
   }
 }
 
-function pinned({ all, acts, runs, current }, report) {
+function pinned({ all, acts, runs, current, tasksOf }, report) {
   const changed = (message) => report("family_changed", message);
   const moves = new Set(acts("move").map((move) => `${move.fromFamily} ${move.toFamily}`));
   const starts = keyBy(all("start"), (start) => start.workflowId);
+  const resetTo = new Set(all("act").flatMap(({ action, family }) => (action === "reset" ? family : [])));
   const everIn = new Set();
   const ofChild = new Map();
   for (const { run, events } of all("run")) {
     let { family } = run.start;
     everIn.add(`${run.runId} ${family}`);
-    for (const event of events) {
+    const firstOwn = events.findLastIndex((event) => event.type === "run_reset");
+    for (const [at, event] of events.entries()) {
+      const isCopy = at < firstOwn;
       if (event.type === "run_moved") {
         const adopted = run.start.pinnedBy === "default" && family === "unversioned";
-        if (event.from !== family || !(adopted || moves.has(`${family} ${event.to}`)))
+        const rescued =
+          run.start.reset &&
+          (resetTo.has(event.to) || event.to === runs.get(run.start.previousRunId).run.family || isCopy);
+        if (event.from !== family || !(adopted || rescued || moves.has(`${family} ${event.to}`)))
           changed(`nobody moved ${run.runId}`);
         family = event.to;
         everIn.add(`${run.runId} ${family}`);
       } else if (event.type === "child_started") {
-        ofChild.set(event.workflowId, family);
+        if (!event.adopted) ofChild.set(event.workflowId, family);
         if (!current.has(event.workflowId)) report("lost", `the child ${event.workflowId} does not exist`);
-      } else if ((event.family ?? family) !== family) {
+      } else if (isStampedIn(run.runId)(event) && (event.family ?? family) !== family) {
         changed(`${event.taskId} finished in ${event.family} while its run was in ${family}`);
       }
     }
@@ -89,6 +106,7 @@ function pinned({ all, acts, runs, current }, report) {
     const previous = runs.get(previousRunId)?.run;
     const deliberate =
       (origin === "upgrade" && parse(previous?.input)?.upgrade) ||
+      (origin === "reset" && (run.kind === "workflow" ? family === previous.start.family : resetTo.has(family))) ||
       (origin === "operator_retry" && acts("retry", run.workflowId).some((retry) => retry.family === family));
     const due =
       origin === "start"
@@ -98,8 +116,9 @@ function pinned({ all, acts, runs, current }, report) {
           : previous?.family;
     if (family !== due && !deliberate) changed(`${run.runId} (${origin}) began in ${family}, not ${due}`);
   }
-  for (const { type, taskId, family } of [...all("execution"), ...all("write")]) {
-    if (!everIn.has(`${runIdOf(taskId)} ${family}`)) changed(`${type} of ${taskId} in ${family}, never its run's`);
+  for (const { type, key, taskId = key, family } of [...all("execution"), ...all("write")]) {
+    if (!(key ? tasksOf(key) : [taskId]).some((id) => everIn.has(`${runIdOf(id)} ${family}`)))
+      changed(`${type} of ${taskId} in ${family}, never its run's`);
   }
 }
 
@@ -119,7 +138,7 @@ function oneLease({ all, acts }, report, slackMs) {
   }
 }
 
-function oneResult({ all, runs, outcomes }, report) {
+function oneResult({ all, runs, outcomes, keyOf }, report) {
   const executions = keyBy(all("execution"), (execution) => execution.id);
   const grants = keyBy(all("grant"), leaseKey);
   const byTask = groupBy(outcomes, (event) => event.taskId);
@@ -130,7 +149,7 @@ function oneResult({ all, runs, outcomes }, report) {
     // A killed process may take the record of its last executions with it.
     if (!execution) continue;
     const early = execution.at < grants.get(leaseKey(outcome))?.from;
-    if (execution.taskId !== taskId || execution.workerId !== outcome.workerId || early) {
+    if (execution.key !== keyOf(taskId) || execution.workerId !== outcome.workerId || early) {
       report("replaced_owner", `${taskId} took the result of ${execution.id} under a lease of ${outcome.workerId}`);
     }
   }
@@ -182,7 +201,7 @@ function signalledOnce({ all, current }, report) {
 /** What a run read is its own word where it returned, and its decisions' where it did not. */
 function readOrCounted({ all }, report) {
   for (const { run, events } of all("run")) {
-    if (run.status === "running" || events.at(-1)?.continued) continue;
+    if (run.status === "running" || events.at(-1)?.continued || events.at(-1)?.reset) continue;
     const arrived = events.filter((event) => event.type === "signal_received").length;
     const returned = run.type === "listen" && run.status === "completed";
     const read = (returned ? parse(run.result).value : events.flatMap((event) => event.taken ?? [])).length;
@@ -194,14 +213,16 @@ function readOrCounted({ all }, report) {
 }
 
 /** An undo begins after each handler of its saga's work has ended, or that handler's lease or timeout has. */
-function undoneLast({ all, runs, outcomes }, report, slackMs) {
+function undoneLast({ all, runs, outcomes, tasksOf }, report, slackMs) {
   const undos = groupBy(all("execution"), (execution) => execution.undoes);
   const ends = keyBy(all("end"), (end) => end.id);
   const writes = groupBy(all("write"), (write) => write.taskId);
   const grants = keyBy(all("grant"), leaseKey);
   const reported = new Set(outcomes.map(leaseKey));
   const work = all("execution").filter((execution) => execution.worksFor);
-  for (const [taskId, executions] of groupBy(work, (execution) => execution.taskId)) {
+  for (const [key, executions] of groupBy(work, (execution) => execution.key)) {
+    // A reset, like a terminate, waits for no handler.
+    const taskId = tasksOf(key).find((id) => !runs.get(runIdOf(id)).run.nextRunId);
     const last = writes.get(taskId)?.reduce((a, b) => (a.version > b.version ? a : b));
     const grant = last?.state === "leased" && grants.get(leaseKey(last));
     if (!grant) continue;
@@ -212,7 +233,7 @@ function undoneLast({ all, runs, outcomes }, report, slackMs) {
     const { policy } = runs.get(runIdOf(taskId)).events.find((event) => event.policy);
     const excusedAt = Math.min(last.at, grant.from + policy.timeoutMs) - slackMs;
     for (const undo of handlers[0]?.worksFor.flatMap((saga) => undos.get(saga) ?? []) ?? []) {
-      if (undo.at < Math.min(endedAt, excusedAt)) report("undo_early", `${undo.taskId} began while ${taskId} ran`);
+      if (undo.at < Math.min(endedAt, excusedAt)) report("undo_early", `${undo.key} began while ${taskId} ran`);
     }
   }
 }
@@ -239,7 +260,7 @@ function undoneWholly({ all }, report) {
 function ended({ all, acts, current }, report) {
   for (const { action, workflowId, ok } of all("act")) {
     const { run, events } = current.get(workflowId) ?? {};
-    if (!ok || !run || acts("retry", workflowId).length > 0) continue;
+    if (!ok || !run || acts("retry", workflowId).length + acts("reset", workflowId).length > 0) continue;
     const heard = {
       cancel: run.status === "cancelled" || events.some((event) => event.type === "cancel_requested"),
       terminate: run.status === "terminated",
@@ -253,7 +274,8 @@ function finished({ all, acts, runs, current }, report) {
     run !== undefined &&
     (acts(action, run.workflowId).length > 0 || endedFromAbove(action, runs.get(run.start.parent?.runId)?.run));
   const endedFromAbove = (action, parent) =>
-    (action === "cancel" && parent?.type === "fickle") || wasEnded(action, parent);
+    (action === "cancel" && (["fickle", "fragile"].includes(parent?.type) || wasEnded("reset", parent))) ||
+    wasEnded(action, parent);
   const judge = (workflowId, name, input, result) => {
     const notes = Array.from({ length: input.count }, (_, note) => note);
     const right =
@@ -275,7 +297,7 @@ function finished({ all, acts, runs, current }, report) {
       if (run.kind === "workflow" && result?.code !== CODE_OF_FAMILY[run.family]) {
         report("unsupported_family", `${workflowId}, in family ${run.family}, was finished by code ${result?.code}`);
       }
-    } else if (!ender || !wasEnded(ender, run)) {
+    } else if (!(ender && wasEnded(ender, run)) && !(run.type === "fragile" && run.error.message === "Down.")) {
       report("wrong_value", `${workflowId} (${run.type}) is ${status}: ${run.error?.message}`);
     }
   }
@@ -286,7 +308,11 @@ function finished({ all, acts, runs, current }, report) {
     else if (run.status === "completed") judge(workflowId, name, input, parse(run.result));
   }
   for (const { workflowId, result } of all("result")) {
-    if (!isDeepStrictEqual(result, parse(current.get(workflowId)?.run.result))) {
+    const stored =
+      acts("reset", workflowId).length > 0
+        ? all("run").filter(({ run }) => run.workflowId === workflowId)
+        : [current.get(workflowId)];
+    if (!stored.some((record) => isDeepStrictEqual(result, parse(record?.run.result)))) {
       report("wrong_value", `a client of ${workflowId} got ${JSON.stringify(result)}, which is not what is stored`);
     }
   }

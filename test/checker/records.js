@@ -10,7 +10,7 @@
 //   { type: "act", action, from, to?, ok, ... }        an operator's command, also one that failed: see `act`
 //       drain, resume: buildId     move: fromFamily, toFamily     requeue: nothing more
 //       pause: queue, activity?, forMs?     unpause: queue, activity?
-//       cancel, terminate: workflowId     retry: workflowId, family?
+//       cancel, terminate: workflowId     retry: workflowId, family?     reset: workflowId, step?, family?
 // Written by the workload's handlers:  execution, end
 // Written by `recordCommits`:          write, grant, removal   (a killed process may lose some; the checker allows for that)
 // Written by `readStored`, at the end: run, task
@@ -25,6 +25,9 @@ export async function act(record, fields, command, now = Date.now) {
   record({ type: "act", ...fields, from, to: now(), ok });
   return ok;
 }
+
+/** A reset run's history also holds what was done under the leases of earlier runs. */
+export const isStampedIn = (runId) => (event) => event.taskId?.startsWith(`${runId}.`);
 
 function aboutActivity({ type, queue, input = "null", lease }) {
   return { activity: type, queue, account: JSON.parse(input)?.account, grantedAt: lease.grantedAt };
@@ -58,7 +61,7 @@ export function commitRecords(commit, from, to) {
   }
   const finished = new Map(commit.finishedTasks.map(({ id, was }) => [id, was]));
   // A lease that is granted and ended in one commit shows only in the history.
-  for (const event of commit.segments.flatMap((step) => step.events)) {
+  for (const event of commit.segments.flatMap(({ runId, events }) => events.filter(isStampedIn(runId)))) {
     if (event.fence > (finished.get(event.taskId) ?? 0)) grant(event.taskId, event);
   }
   return records;

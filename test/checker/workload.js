@@ -45,10 +45,10 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
       timeout,
       limit: LIMITS[name],
       async run(ctx, input) {
-        const { idempotencyKey: taskId, family, attempt } = ctx;
+        const { idempotencyKey: key, family, attempt } = ctx;
         const { ms, heeds, worksFor, undoes } = input;
         const id = `${workerId}/${++executions}`;
-        record({ type: "execution", id, workerId, taskId, family, worksFor, undoes, at: now() });
+        record({ type: "execution", id, workerId, key, family, worksFor, undoes, at: now() });
         try {
           if (ms) await (heeds && ctx.signal ? Promise.race([pause(ms), abortOf(ctx.signal)]) : pause(ms));
           return { value: compute(input, attempt), execution: id };
@@ -76,6 +76,10 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
     return n;
   });
   const paced = activity("paced", ({ n }) => n);
+  const courier = activity("courier", ({ n, downUntil }) => {
+    if (now() < downUntil) throw new NonRetryableError("Down.");
+    return n;
+  });
   const refund = activity("refund", () => 0);
 
   const call = async (ctx, ...args) => (await ctx.activity(...args)).value;
@@ -206,6 +210,22 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
     return input.n;
   });
 
+  // It fails, or its child does, while the courier is down. Another branch goes on meanwhile, with the time in its input.
+  const fragile = workflow("fragile", async (ctx, { n, ms, downUntil, depth }) => {
+    const job = { n, ms, downUntil };
+    const sent = depth > 0 ? ctx.child(fragile, { ...job, depth: depth - 1 }) : ctx.activity(courier, job);
+    const billed = call(ctx, double, { n, ms: n % 2 ? ms : 0 }).then(() =>
+      call(ctx, add, { n, more: 0, at: ctx.now() }),
+    );
+    return (await Promise.all([billed, sent]))[0];
+  });
+  // Only b3 has its patch.
+  const mended = workflow("mended", async (ctx, { n, ms }) => {
+    const patched = () => (buildId === "b3" ? ctx.patched("fix") : undefined);
+    const value = await call(ctx, double, { n, ms, patched: patched() });
+    return call(ctx, add, { n: value, more: 0, patched: patched() });
+  });
+
   if (BUILDS[buildId].queue === OTHER_QUEUE) return { workflows: [], activities: [ship] };
   return {
     workflows: [
@@ -223,8 +243,10 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
       fickle,
       throttled,
       probe,
+      fragile,
+      mended,
     ],
-    activities: [add, double, flaky, doomed, charge, refund, metered, paced],
+    activities: [add, double, flaky, doomed, charge, refund, metered, paced, courier],
   };
 }
 
@@ -244,6 +266,8 @@ export const RIGHT_VALUES = {
   metered: ({ n }) => n,
   saga: ({ n }) => n,
   fickle: ({ n }) => n,
+  fragile: ({ n }) => n,
+  mended: ({ n }) => 2 * n,
 };
 
 /** How many refunds each `undo` of a saga makes. */
@@ -252,7 +276,9 @@ export const REFUNDS = { single: 1, parallel: 2, shielded: 2 };
 const LISTENERS = ["collect", "listen"];
 /** Judging them needs the record of every commit, which a killed process can lose. */
 const LIMITED = ["throttled", "probe", "metered"];
-const TYPES = [...Object.keys(RIGHT_VALUES), ...LISTENERS].filter((name) => !LIMITED.includes(name));
+/** Only a reset or a patch makes them worth running. */
+const RESCUED = ["fragile", "mended"];
+const TYPES = [...Object.keys(RIGHT_VALUES), ...LISTENERS].filter((name) => ![...LIMITED, ...RESCUED].includes(name));
 
 /**
  * Something to start with `app.start(name, input, { queue: QUEUE, kind, id })`, and the distinct `notes` to signal
@@ -276,6 +302,7 @@ export function pickJob(random, longestMs, name = TYPES[Math.floor(random() * TY
     listen: { count, rounds: 1 + below(3), style: pick("timed", "raced", "kept", "shielded") },
     saga,
     fickle: saga,
+    fragile: { depth: count % 3 },
   };
   return {
     name,

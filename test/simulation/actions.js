@@ -1,43 +1,13 @@
 // What clients, operators and bad luck do during a seed. Each gets the scene and a duration of up to two leases.
-import { act } from "../checker/records.js";
-import { BUILDS, CODE_OF_FAMILY, definitions, LIMITS, note, pickJob, QUEUE } from "../checker/workload.js";
-import { LATEST_MS } from "./process.js";
+import { BUILDS, definitions, LIMITS, pickJob, QUEUE } from "../checker/workload.js";
+import { anyApp, FAMILIES, operate, start } from "./clients.js";
+import { patch, rescue } from "./rescues.js";
 
-const FAMILIES = Object.keys(CODE_OF_FAMILY);
 const ORDER_BUILDS = Object.keys(BUILDS).filter((buildId) => BUILDS[buildId].queue === QUEUE);
 
 const anyProcess = (scene) => scene.world.pick(scene.alive());
-const anyApp = (scene) => scene.world.pick(scene.alive((process) => process.app)) ?? scene.anyServer();
 const recentStart = (scene, fits = () => true) =>
   scene.world.pick(scene.records.filter((record) => record.type === "start" && fits(record)).slice(-3));
-
-/** A client repeats its call, through any process, until it has an answer. Gives nothing for a refusal. */
-async function insist(scene, call) {
-  for (;;) {
-    try {
-      return { value: await anyApp(scene).serve(call) };
-    } catch (error) {
-      scene.tolerate(error);
-      if (!["unavailable", "closed", "unsupported_format"].includes(error.code)) return undefined;
-      await scene.world.sleep(100);
-    }
-  }
-}
-
-/** An operator tries once. A command that failed may still have a write on its way, so it counts until that is in. */
-async function operate(scene, fields, command) {
-  const run = () =>
-    anyApp(scene)
-      .serve((app) => command(app.ops))
-      .catch(async (error) => {
-        scene.tolerate(error);
-        if (error.code === "unavailable") await scene.world.sleep(LATEST_MS);
-        throw error;
-      });
-  const ok = await act(scene.record, fields, run, scene.now);
-  if (ok) scene.count(fields.action);
-  return ok;
-}
 
 export function changeBuild(scene, action, buildId, options) {
   return operate(scene, { action, buildId }, (ops) => ops[action](BUILDS[buildId].queue, buildId, options));
@@ -47,57 +17,9 @@ export function requeue(scene, state) {
   return operate(scene, { action: "requeue" }, (ops) => ops.requeue({ state }));
 }
 
-/** With the format of the process that it comes to. */
-function startLater(scene, { router }, name, input, options) {
-  const { format } = router.context;
-  if (format > scene.product.FORMAT) scene.count("start of a later format");
-  return router.runs.start({ ...scene.product.startRequest(name, input, options), format });
-}
-
-/** As a later release's feature would, with an event that means nothing else. Open tasks and leases go with the run. */
-async function raise(scene, workflowId, ms) {
-  await scene.world.sleep(scene.world.random() ** 3 * ms);
-  const apply = (draft) => {
-    if (!draft.state?.running) return false;
-    draft.append(draft.state, { type: "steps_dropped", steps: [], format: scene.product.later.FORMAT });
-    return true;
-  };
-  const raised = await scene.world
-    .pick(scene.alive(({ role }) => role.later))
-    ?.serve((app) => app.router.committer.submit({ workflowId, run: () => "fresh", apply }))
-    .catch(scene.tolerate);
-  if (raised) scene.count("run raised");
-}
-
-async function start(scene, ms, job = pickJob(scene.world.random, 1.5 * scene.plan.leaseMs)) {
-  const { world, record } = scene;
-  const { name, kind, input, notes } = job;
-  const workflowId = `run${Math.floor(world.random() * 2 ** 32)}`;
-  const family = world.chance(0.5) ? world.pick(FAMILIES) : undefined;
-  const options = { queue: QUEUE, kind, id: workflowId, family };
-  const needsLater = scene.plan.twoFormats && world.pick([undefined, "at once", "on the way"]);
-  const begin = () =>
-    insist(scene, (app) =>
-      needsLater === "at once" ? startLater(scene, app, name, input, options) : app.start(name, input, options),
-    );
-  await Promise.race(world.chance(0.2) ? [begin(), begin()] : [begin()]);
-  record({ type: "start", workflowId, name, input, family });
-  anyApp(scene)
-    .serve((app) => app.run(workflowId).result())
-    .then((result) => record({ type: "result", workflowId, result }), scene.tolerate);
-  if (needsLater === "on the way") scene.begin("raise", () => raise(scene, workflowId, ms));
-  const signal = async (value) => {
-    await world.sleep(world.random() ** 3 * ms);
-    const sent = await insist(scene, (app) => app.run(workflowId).signal(note, value, { requestId: `note${value}` }));
-    if (sent) record({ type: "signal", workflowId, note: value });
-  };
-  await Promise.all([...notes, ...notes.filter(() => world.chance(0.3))].map(signal));
-  return workflowId;
-}
-
 async function end(scene, action, ms) {
   const { world } = scene;
-  const { workflowId, input } = recentStart(scene) ?? {};
+  const { workflowId, input } = recentStart(scene, ({ rescued }) => !rescued) ?? {};
   if (!workflowId) return;
   await operate(scene, { action, workflowId }, (ops) => ops[action](workflowId));
   // Nobody would send the notes again that a retried run had already taken, and waits for.
@@ -235,6 +157,8 @@ export const ACTIONS = {
   cancel: (scene, ms) => end(scene, "cancel", ms),
   terminate: (scene, ms) => end(scene, "terminate", ms),
   regret,
+  rescue,
+  patch,
   lastCall,
   drain,
   pause,

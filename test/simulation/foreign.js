@@ -23,10 +23,10 @@ export async function runForeignWorker(scene, process, buildId, careless) {
     }
   };
 
-  const execute = async ({ id, type, input, family, attempt }) => {
+  const execute = async ({ id, key = id, type, input, family, attempt }) => {
     try {
       const { run } = activities.find(({ name }) => name === type);
-      const result = await run({ idempotencyKey: id, family, attempt }, JSON.parse(input));
+      const result = await run({ idempotencyKey: key, family, attempt }, JSON.parse(input));
       return { type: "complete", result: JSON.stringify(result) };
     } catch ({ name, message, code }) {
       return { type: "fail", error: { name, message }, final: code === "non_retryable" };

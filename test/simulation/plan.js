@@ -4,7 +4,7 @@ import { BUILDS } from "../checker/workload.js";
 import { ACTIONS } from "./actions.js";
 import { SKEW_MS } from "./process.js";
 
-const WEIGHTS = { start: 4, burst: 2, ambush: 3, regret: 2, throttle: 2, crash: 2, freeze: 2, move: 2 };
+const WEIGHTS = { start: 4, burst: 2, ambush: 3, regret: 2, rescue: 3, throttle: 2, crash: 2, freeze: 2, move: 2 };
 const names = Object.keys(ACTIONS).flatMap((name) => Array(WEIGHTS[name] ?? 1).fill(name));
 const storeMethod = fc.constantFrom(undefined, "commit", "events", "runs", "tasks", "workers", "queues");
 

@@ -33,6 +33,13 @@ export const GUARDS = {
   gates: ["router/sweeper.js", "this.parking.openGates()", "false"],
   permit: ["core/parking.js", "draft.gates.add(gate);", ""],
   leak: ["core/permits.js", "concurrency - gate.leased", "concurrency - gate.leased - Math.min(gate.version, 1)"],
+  // A reset keeps results, keys, signals and children. A patch keeps its answer.
+  kept: ["core/reset-plan.js", "(succeeded(past) && isWork(past))", "false"],
+  branches: ["core/reset-plan.js", "failed && !wentOn", "failed"],
+  key: ["core/steps/activity.js", "key ?? from.taskId(step)", "undefined"],
+  resent: ["core/reset.js", 'event.type === "signal_received"', "false"],
+  adopted: ["core/reset.js", "if (!isOwn)", "if (false)"],
+  patch: ["workflow/execution.js", "this.precedent?.patches.includes(name) ?? true", "true"],
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],

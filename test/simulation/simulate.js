@@ -26,6 +26,9 @@ export async function simulate(product, plan) {
     scene.count(`run from ${run.start.origin}`);
     if (events.some((event) => event.type === "run_moved")) scene.count("run moved");
     if (events.some((event) => event.type === "steps_stopped")) scene.count("work stopped");
+    if (events.some((event) => event.type === "run_adopted")) scene.count("child adopted");
+    if (events.some((event) => event.carried)) scene.count("step carried");
+    if (run.type === "mended") scene.count(`patch ${events.some((event) => event.patches) ? "taken" : "passed"}`);
     if (run.type === "saga") scene.count(`saga ${run.status}`);
     if (run.type === "listen" && run.status === "completed" && run.unreadSignals) scene.count("signal left unread");
   }

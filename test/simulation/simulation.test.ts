@@ -18,12 +18,14 @@ const COMMANDS = [
   "cancel",
   "terminate",
   "retry",
+  "reset",
 ];
 const OUTCOMES = [
-  ...["child", "retry", "continue_as_new", "upgrade", "operator_retry"].map((origin) => `run from ${origin}`),
+  ...["child", "retry", "continue_as_new", "upgrade", "operator_retry", "reset"].map((origin) => `run from ${origin}`),
   ...["compatibility_blocked", "worker_draining", "stale_fence"].map((reason) => `refused ${reason}`),
   ...["task dead", "task paused", "task limited", "run moved", "run moved on a worker's word", "run named as blocked"],
   ...["start of a later format", "run raised", "refused unsupported_format"],
+  ...["child adopted", "step carried", "patch taken", "patch passed"],
   ...["saga completed", "saga cancelled", "work stopped", "signal left unread"],
 ];
 
@@ -57,6 +59,12 @@ describe("the simulation", { timeout: 300_000 }, () => {
     ["the sparing of clean-up", "cleanup", "cleanup_cut"],
     ["the check that a wait is awaited", "awaited", "signal_vanished"],
     ["the count of unread signals", "unread", "signal_vanished"],
+    ["the results that a reset keeps", "kept", "step_repeated"],
+    ["the replay of branches that went on", "branches", "step_repeated"],
+    ["the keys that a reset hands down", "key", "wrong_key"],
+    ["the signals that a reset delivers again", "resent", "signal_lost"],
+    ["the adoption of a child", "adopted", "unfinished"],
+    ["the recorded answer of a patch", "patch", "patch_changed"],
   ])("fails without %s", async ([, guard, rule], { signal }) => {
     const { failures, exitCode } = await simulate(`--without ${guard} --until ${rule}`, signal);
     expect(failures.at(-1)?.violations).toContainEqual(expect.objectContaining({ rule }));

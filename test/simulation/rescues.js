@@ -1,0 +1,30 @@
+// Resets at any instant of a run's life, which race its signals, results and children.
+import { pickJob } from "../checker/workload.js";
+import { FAMILIES, operate, start } from "./clients.js";
+
+const TYPES = ["fan", "parent", "parent", "fickle", "collect", "listen", "mended", "fragile", "fragile", undefined];
+
+export async function rescue(scene, ms) {
+  const { world, plan } = scene;
+  const job = pickJob(world.random, plan.leaseMs / 2, world.pick(TYPES));
+  const workflowId = `rescued${Math.floor(world.random() * 2 ** 32)}`;
+  const input = { ...job.input, downUntil: scene.now() + ms / 4 };
+  const started = start(scene, ms / 4, { ...job, input, workflowId, rescued: true });
+  const reset = (options) =>
+    operate(scene, { action: "reset", workflowId, ...options }, (ops) => ops.reset(workflowId, options));
+
+  for (let left = world.pick([1, 2, 3]); left > 0; left--) {
+    await world.sleep(world.random() ** 2 * (2 * input.ms + ms / 4 + 20 * plan.latencyMs));
+    // A closed run refuses its notes, and nobody would send them again.
+    const action = job.notes.length === 0 && world.pick([undefined, undefined, "cancel", "terminate"]);
+    if (action) await operate(scene, { action, workflowId }, (ops) => ops[action](workflowId));
+    const step = world.pick([undefined, undefined, undefined, 1, 2, 3]);
+    await reset({ step, family: world.chance(0.2) ? world.pick(FAMILIES) : undefined });
+  }
+  await started;
+}
+
+/** Only one of the two builds of f2 has the patch, so either may be first to come to it. */
+export function patch(scene, ms) {
+  return start(scene, ms, { ...pickJob(scene.world.random, scene.plan.leaseMs, "mended"), family: "f2" });
+}
