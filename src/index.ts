@@ -1,6 +1,6 @@
 export type { App, WorkerOptions } from "./app/app.js";
 export { connect } from "./app/connect.js";
-export type { RunHandle, SignalOptions } from "./app/handle.js";
+export type { RunHandle, SignalOptions, UpdateOptions } from "./app/handle.js";
 export type { ConnectOptions } from "./app/settings.js";
 export type { Diagnosis } from "./core/diagnosis.js";
 export type { Duration } from "./core/duration.js";
@@ -9,6 +9,7 @@ export {
   CancelledError,
   type ErrorCode,
   type Failure,
+  HandlerError,
   KinrouteError,
   NonRetryableError,
   RunError,
@@ -39,8 +40,12 @@ export {
   type ActivityDefinition,
   type Definitions,
   defineActivity,
+  defineQuery,
   defineSignal,
+  defineUpdate,
   defineWorkflow,
+  type QueryDefinition,
   type SignalDefinition,
+  type UpdateDefinition,
   type WorkflowDefinition,
 } from "./workflow/definitions.js";

@@ -1,18 +1,33 @@
+import { type Duration, parseDuration } from "../core/duration.js";
 import type { Run } from "../core/model.js";
 import { checkId, checkName } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
 import { unwrap } from "../core/outcome.js";
-import { encodePayload } from "../core/payload.js";
+import { decodePayload, encodePayload } from "../core/payload.js";
+import type { Received } from "../core/received.js";
 import type { Ops } from "../ops/ops.js";
 import type { RunView } from "../ops/views.js";
+import { type QueryRequest, query } from "../router/queries.js";
 import type { Router } from "../router/router.js";
 import { briefly } from "../runtime/persist.js";
 import type { InputArgs } from "../workflow/context.js";
-import { checkDefinition, type SignalDefinition } from "../workflow/definitions.js";
+import {
+  checkDefinition,
+  type QueryDefinition,
+  type SignalDefinition,
+  type UpdateDefinition,
+} from "../workflow/definitions.js";
 
 export interface SignalOptions {
   /** A signal with a request id that this run has had in the last seven days is not applied again. */
   requestId?: string;
+}
+
+export interface UpdateOptions {
+  /** An update with a request id that this run has had in the last seven days is not applied again, and gets the same answer. */
+  requestId?: string;
+  /** Stops waiting with `update_pending`. The update itself goes on. Default: none. */
+  timeout?: Duration;
 }
 
 /** A run, through its retry runs and continuations. One from a `start` stays with those; one from `app.run` follows the id. */
@@ -43,13 +58,29 @@ export class RunHandle<O = unknown> {
   signal<T>(definition: SignalDefinition<T>, ...args: InputArgs<NoInfer<T>, SignalOptions>): Promise<void>;
   signal(name: string, input?: unknown, options?: SignalOptions): Promise<void>;
   async signal(signal: SignalDefinition | string, input?: unknown, options: SignalOptions = {}): Promise<void> {
-    if (typeof signal !== "string") checkDefinition("signal", signal);
+    const { name, input: payload } = this.address("signal", signal, input);
     checkOptions("signal", options, ["requestId"]);
     const { host } = this.router.context;
-    const name = checkName("signal name", typeof signal === "string" ? signal : signal.name);
-    const payload = encodePayload("signal's input", input);
     const requestId = checkId("request id", options.requestId ?? host.id());
     await briefly(host, () => this.router.runs.signal(this.id, name, payload, requestId, this.chainId));
+  }
+
+  /** Asks a worker of the run's family. It writes nothing, and sees every signal and update that has returned. */
+  query<I, R>(definition: QueryDefinition<I, R>, ...args: InputArgs<NoInfer<I>>): Promise<Received<R>>;
+  query(name: string, input?: unknown): Promise<unknown>;
+  async query(what: QueryDefinition | string, input?: unknown): Promise<unknown> {
+    return decodePayload(await query(this.router, this.address("query", what, input)));
+  }
+
+  /** Gives what the workflow's handler returns. Throws `HandlerError` for what it throws. */
+  update<I, R>(definition: UpdateDefinition<I, R>, ...args: InputArgs<NoInfer<I>, UpdateOptions>): Promise<Received<R>>;
+  update(name: string, input?: unknown, options?: UpdateOptions): Promise<unknown>;
+  async update(what: UpdateDefinition | string, input?: unknown, options: UpdateOptions = {}): Promise<unknown> {
+    const request = this.address("update", what, input);
+    checkOptions("update", options, ["requestId", "timeout"]);
+    const requestId = checkId("request id", options.requestId ?? this.router.context.host.id());
+    const timeoutMs = options.timeout === undefined ? undefined : parseDuration("timeout", options.timeout);
+    return decodePayload(await this.router.updates.send({ ...request, requestId, timeoutMs }));
   }
 
   cancel(): Promise<void> {
@@ -63,6 +94,12 @@ export class RunHandle<O = unknown> {
   /** The run as it is now, with what it waits for. */
   async describe(): Promise<RunView> {
     return this.ops.describe(await this.router.waiters.latest(this.id, this.chainId));
+  }
+
+  private address(kind: "signal" | "query" | "update", what: { name: string } | string, input: unknown): QueryRequest {
+    if (typeof what !== "string") checkDefinition(kind, what);
+    const name = checkName(`${kind} name`, typeof what === "string" ? what : what.name);
+    return { workflowId: this.id, chainId: this.chainId, name, input: encodePayload(`${kind}'s input`, input) };
   }
 
   private async end(how: "cancel" | "terminate"): Promise<void> {

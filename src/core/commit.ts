@@ -1,5 +1,5 @@
 import type { HistoryEvent } from "./events.js";
-import type { GateRecord, Run, Task } from "./model.js";
+import type { Answer, GateRecord, Run, Task } from "./model.js";
 
 /**
  * Everything that one transaction writes. It applies whole, or not at all if any of its conditions fails.
@@ -33,6 +33,8 @@ export interface Commit {
   gates: GateRecord[];
   /** Request ids to remember. Condition: none is known. */
   receipts: string[];
+  /** The answers of updates. Each is kept as long as a receipt, and replaces the one from before a reset. */
+  answers: [receipt: string, answer: Answer][];
   /** Condition: each named queue's record has this version. It is not written, and not held against a change. */
   queues: [name: string, version: number][];
 }
@@ -51,6 +53,7 @@ export function emptyCommit(): Commit {
     raisedTasks: [],
     gates: [],
     receipts: [],
+    answers: [],
     queues: [],
   };
 }

@@ -11,18 +11,21 @@ import { eventBytes, type RunState } from "./run-state.js";
 import { CANCELLED, cancel, close, closeOverLimit, dropSteps, isOverLimit, stopSteps } from "./runs.js";
 import { carry } from "./signals.js";
 import { type Command, kindOf } from "./steps/index.js";
+import { answer, cutShort } from "./updates.js";
 
 /** `upgrade` is where a new run of this id would be pinned now; only a continue-as-new that asks for it takes it. */
 export function applyDecision(draft: Draft, state: RunState, decision: Decision, stamp: Stamp, upgrade?: Pin): void {
-  const { commands, dropped, stopped, end } = decision;
-  const more = { events: commands.length + 3, bytes: commands.reduce((sum, command) => sum + eventBytes(command), 0) };
-  if (commands.length > 0 && isOverLimit(state, 1, more)) {
+  const { commands, dropped, stopped, answers = [], end } = decision;
+  const added = [...commands, ...answers];
+  const more = { events: added.length + 3, bytes: added.reduce((sum, event) => sum + eventBytes(event), 0) };
+  if (added.length > 0 && isOverLimit(state, 1, more)) {
     closeOverLimit(draft, state);
     return;
   }
   draft.append(state, record(state, decision, stamp));
   const carried = matchCarried(state, commands);
   const kept = commands.flatMap((command) => open(draft, state, command, carried.get(command)) ?? []);
+  for (const answered of answers) answer(draft, state, answered);
   dropSteps(draft, state, dropped);
   if (!end) stopSteps(draft, state, stopped);
   for (const outcome of kept.sort((a, b) => a.at - b.at)) if (state.open.has(outcome.step)) state.append(outcome);
@@ -90,7 +93,7 @@ function finish(draft: Draft, state: RunState, end: Ending, upgrade?: Pin): void
   }
 }
 
-/** Begins the next run of the chain, with the signals that the closed one has left. */
+/** Begins the next run of the chain, with the signals and updates that the closed one has left. */
 function follow(
   draft: Draft,
   closed: RunState,
@@ -108,6 +111,7 @@ function follow(
     { ...inherited, ...lineage },
     delayMs,
   );
-  carry(draft, closed, next, closed.unreadSignals);
+  carry(draft, closed, next, closed.mailbox.unread);
+  cutShort(draft, closed);
   return next;
 }

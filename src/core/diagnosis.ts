@@ -22,6 +22,7 @@ export interface Diagnosis {
     | "executing"
     | "queued"
     | "waiting_for_signal"
+    | "waiting_for_condition"
     | "waiting_for_child"
     | "sleeping";
   message: string;

@@ -2,7 +2,7 @@ import type { Commit } from "./commit.js";
 import type { Failure, RefusalCode } from "./errors.js";
 import type { EventBody, HistoryEvent } from "./events.js";
 import { formatOf } from "./format.js";
-import type { Gate, Run, Task, TaskProgress } from "./model.js";
+import type { Answer, Gate, Run, Task, TaskProgress } from "./model.js";
 import { eventBytes, RunState } from "./run-state.js";
 
 /** JSON escaping can double a segment, and a MongoDB document ends at 16 MiB. */
@@ -42,6 +42,8 @@ export class Draft {
   /** The runs that it closes, each with the last build that its history names. */
   readonly closed: [run: Run, buildId?: string][] = [];
   readonly receipts = new Set<string>();
+  /** Those of updates, by receipt. */
+  readonly answers = new Map<string, Answer>();
   /** Leased tasks whose owners should be told at once to stop. */
   readonly interrupted: string[] = [];
   /** Epochs by worker id. */
@@ -149,6 +151,7 @@ export class Draft {
       if (!commit.gates.some((gate) => gate.id === id)) commit.gates.push({ id, version: version + 1, spent });
     }
     commit.receipts.push(...this.receipts);
+    for (const entry of this.answers) commit.answers.push(entry);
     for (const [name, version] of this.queues) {
       if (!commit.queues.some((known) => known[0] === name && known[1] === version))
         commit.queues.push([name, version]);

@@ -36,6 +36,10 @@ export type ErrorCode =
   | "no_rollout"
   | "no_earlier_family"
   | "uncounted"
+  | "unknown_query"
+  | "query_failed"
+  | "update_failed"
+  | "update_pending"
   | "activity_failed"
   | "non_retryable"
   | "run_failed"
@@ -92,6 +96,16 @@ export class RunError extends KinrouteError {
   }
 }
 
+/** Thrown by `query` and `update` for what the workflow's handler threw, which is its cause. */
+export class HandlerError extends KinrouteError {
+  readonly failure: Failure;
+
+  constructor(code: "query_failed" | "update_failed", failure: Failure) {
+    super(code, failure.message, { cause: toError(failure) });
+    this.failure = structuredClone(failure);
+  }
+}
+
 /** Its cause, if any, is the failure that the run was handling when it was cancelled. */
 export class CancelledError extends KinrouteError {
   /** What a cancelled run ended with. */
@@ -115,6 +129,7 @@ for (const [name, type] of Object.entries({
   KinrouteError,
   ActivityError,
   RunError,
+  HandlerError,
   CancelledError,
   NonRetryableError,
 })) {

@@ -10,11 +10,25 @@ import type { Tags } from "./tags.js";
  */
 export const RULES = 2;
 
-export interface SignalReceived {
+/**
+ * An update is stored as a signal that wants an answer. A process of any format then knows that it is news, and so
+ * which tasks the run has.
+ */
+export interface SignalReceived extends Formatted {
   type: "signal_received";
   name: string;
   input?: Payload;
   requestId?: string;
+  update?: boolean;
+}
+
+/** What an update's handler returned or threw. */
+export interface UpdateAnswered {
+  type: "update_answered";
+  name: string;
+  requestId: string;
+  result?: Payload;
+  error?: Failure;
 }
 
 export type RunStarted = Route &
@@ -43,8 +57,9 @@ export interface Decision extends Formatted {
   dropped: number[];
   /** Steps that are to stop, and whose outcome it still waits for. */
   stopped: number[];
-  /** The indexes of the signals that it took. */
+  /** The indexes of the signals and updates that it took. */
   taken: number[];
+  answers?: UpdateAnswered[];
   /** Those for which `patched` gave its first `true`. */
   patches: string[];
   tags?: Tags;
@@ -90,6 +105,7 @@ export type EventBody = Formatted &
     | News
     | Decided
     | StepCarried
+    | UpdateAnswered
     | { type: "run_adopted"; parent: Start["parent"] }
     // Nothing waits for these steps any more: a signal came, or the run was cancelled.
     | { type: "steps_dropped"; steps: number[] }
@@ -114,6 +130,7 @@ const OF_THE_RUN: Record<Exclude<EventBody, Command | StepOutcome>["type"], Role
   signal_received: "news",
   cancel_requested: "news",
   workflow_decided: "record",
+  update_answered: "record",
   steps_dropped: "record",
   steps_stopped: "record",
   run_reset: "news",

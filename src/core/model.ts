@@ -100,6 +100,14 @@ export interface Run extends Route, Pin, Formatted {
   orphans?: string[];
 }
 
+/** What is kept of an update for its callers. */
+export interface Answer {
+  result?: Payload;
+  error?: Failure;
+  /** Its handler had not ended when its run was followed by another. */
+  cutShort?: boolean;
+}
+
 /** A `message` task never reaches a worker: a router delivers it to its run when it is due. */
 export type TaskKind = Kind | "message";
 

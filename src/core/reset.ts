@@ -72,7 +72,7 @@ function replace(draft: Draft, old: RunState, { steps }: ResetPlan, nextRunId: s
   old.run = { ...old.run, nextRunId };
 }
 
-/** After the cut: a signal, or the outcome of a step from before it. */
+/** After the cut: a signal, an update, or the outcome of a step from before it. */
 function staysNews(event: HistoryEvent, { steps, cut }: ResetPlan): boolean {
   const past = isOutcome(event) ? steps[event.step - 1] : undefined;
   return event.type === "signal_received" || (past?.fate === "kept" && past.index < cut);

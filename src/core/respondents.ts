@@ -4,7 +4,7 @@ import { type Cause, type Fleet, findGap, type Gap, membersOf } from "./coverage
 import { KinrouteError } from "./errors.js";
 import { supports } from "./families.js";
 import { canRead, type Formatted } from "./format.js";
-import type { Kind, Route, WorkerRecord } from "./model.js";
+import type { Kind, Route, Run, WorkerRecord } from "./model.js";
 import { quote } from "./names.js";
 
 /** The workers of a route, or of one build. */
@@ -68,6 +68,12 @@ export function respondents(
     message: `${nobody(audience)}: the Kinroute of build ${quote(outdated.buildId)} is too old for it.`,
     remedy: "Start a worker on a newer Kinroute.",
   });
+}
+
+/** For a run whose family has live workers, none of which has its workflow. */
+export function nobodyDefines({ queue, family, type }: Run): NoWorkerError {
+  const message = `${nobody({ queue, family })}: none defines the workflow ${quote(type)}.`;
+  return new NoWorkerError({ cause: "impaired", message, remedy: "Deploy a worker that defines it." });
 }
 
 export function unanswered(audience: Audience, asked: WorkerRecord[]): Gap {

@@ -8,6 +8,7 @@ import {
   type StepCarried,
 } from "./events.js";
 import { canRead, type Formatted } from "./format.js";
+import { Mailbox } from "./mailbox.js";
 import type { Run } from "./model.js";
 import { buildsIn } from "./selection.js";
 import { type Command, kindOf } from "./steps/index.js";
@@ -41,11 +42,7 @@ export class RunState {
   leaving = new Map<number, Command>();
   /** What the last reset brought and no step has taken over, by the number that it had. */
   carried = new Map<number, StepCarried>();
-  /** Those that no decision is recorded to have taken, by their index. */
-  private signals = new Map<number, SignalReceived>();
-  private signalBytes = 0;
-  /** The first rules did not record what they took. After such a decision, only later signals are known to be unread. */
-  private unreadFrom = 0;
+  mailbox = new Mailbox();
   private hasUnknownEvent = false;
   private decisions = 0;
   private seen = 0;
@@ -70,14 +67,9 @@ export class RunState {
     return undecided ? this.taskId(`w${this.decisions}`) : undefined;
   }
 
+  /** Without updates, whose callers are told what became of them. */
   get unreadSignals(): SignalReceived[] {
-    return [...this.signals].flatMap(([index, signal]) => (index >= this.unreadFrom ? [signal] : []));
-  }
-
-  get unread(): { count: number; bytes: number } {
-    if (this.unreadFrom === 0) return { count: this.signals.size, bytes: this.signalBytes };
-    const signals = this.unreadSignals;
-    return { count: signals.length, bytes: signals.reduce((sum, signal) => sum + eventBytes(signal), 0) };
+    return this.mailbox.unread.filter(({ update }) => !update);
   }
 
   taskId(suffix: string | number): string {
@@ -108,13 +100,14 @@ export class RunState {
       this.drop(event.step);
       if (!("orphans" in event && event.orphans)) this.leaving.delete(event.step);
     } else if (event.type === "signal_received") {
-      this.signals.set(this.events.length - 1, event);
-      this.signalBytes += eventBytes(event);
+      this.mailbox.put(this.events.length - 1, event, eventBytes(event));
+    } else if (event.type === "update_answered") {
+      this.mailbox.begun.delete(event.requestId);
     } else if (event.type === "workflow_decided") {
       this.decisions++;
       this.seen = event.seen;
-      this.unreadFrom = event.rules ? 0 : event.seen;
-      for (const index of event.taken ?? []) this.take(index);
+      this.mailbox.knownFrom = event.rules ? 0 : event.seen;
+      for (const index of event.taken ?? []) this.mailbox.take(index);
       if (event.tags) this.run = { ...this.run, tags: event.tags };
     } else if (event.type === "steps_dropped") {
       for (const step of event.steps) this.drop(step);
@@ -149,12 +142,6 @@ export class RunState {
     const kept = this.events.slice(0, length);
     Object.assign(this, new RunState(run), { events: kept.slice(0, 1) });
     for (const event of kept.slice(1)) this.append(event);
-  }
-
-  private take(index: number): void {
-    const signal = this.signals.get(index);
-    if (signal) this.signalBytes -= eventBytes(signal);
-    this.signals.delete(index);
   }
 
   private drop(step: number): void {

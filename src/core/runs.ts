@@ -58,7 +58,7 @@ export function close(
   const left = how === "terminate" ? [] : [...state.open.values(), ...state.leaving.values()];
   const orphans = left.flatMap((command) => ("workflowId" in command ? command.workflowId : []));
   const outcome = orphans.length > 0 ? { orphans, ...ending } : ending;
-  const unreadSignals = (!next && state.unread.count) || undefined;
+  const unreadSignals = (!next && state.unreadSignals.length) || undefined;
   draft.append(state, { type: "run_closed", ...outcome, ...next, unreadSignals });
   draft.closed.push([state.run, state.events.map(buildOf).findLast(Boolean)]);
   const { parent } = state.run.start;

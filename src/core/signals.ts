@@ -2,6 +2,7 @@
 import type { Draft } from "./draft.js";
 import { KinrouteError } from "./errors.js";
 import type { SignalReceived } from "./events.js";
+import type { Run } from "./model.js";
 import { invalid, quote } from "./names.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { isOverLimit, requireOpen, tell } from "./runs.js";
@@ -14,30 +15,38 @@ export function receiptOf(chainId: string, requestId: string): string {
   return `${chainId}\n${requestId}`;
 }
 
+export function requireWorkflow({ kind, workflowId }: Run, what: string): void {
+  if (kind === "activity") throw invalid(`Run ${quote(workflowId)} is a single activity, which takes no ${what}.`);
+}
+
 export function signal(draft: Draft, state: RunState, sent: Omit<SignalReceived, "type">): void {
   requireOpen(state);
-  const subject = `Run ${quote(state.run.workflowId)}`;
-  if (state.run.kind === "activity") throw invalid(`${subject} is a single activity, which takes no signals.`);
+  requireWorkflow(state.run, "signals");
+  post(draft, state, sent);
+  if (sent.requestId) draft.receipts.add(receiptOf(state.run.start.chainId, sent.requestId));
+}
+
+/** Puts a signal or an update into the inbox of an open workflow. */
+export function post(draft: Draft, state: RunState, sent: Omit<SignalReceived, "type">): void {
   // Senders must not be able to fail a run: it keeps room to handle every signal that waits, and a tenth beside that.
   const bytes = eventBytes(sent);
-  const { unread } = state;
+  const unread = state.mailbox.tally;
   const more = {
     events: (unread.count + 1) * HANDLING.events,
     bytes: bytes + (unread.bytes + bytes) * HANDLING.copies,
   };
   if (isOverLimit(state, 0.9, more)) {
-    const message = `${subject} has no room in its history to handle another signal. Send it again once the run has continued as new.`;
+    const message = `Run ${quote(state.run.workflowId)} has no room in its history to handle another ${sent.update ? "update" : "signal"}. Send it again once the run has continued as new.`;
     throw new KinrouteError("limit_exceeded", message);
   }
-  if (sent.requestId) draft.receipts.add(receiptOf(state.run.start.chainId, sent.requestId));
   tell(draft, state, { type: "signal_received", ...sent });
 }
 
-/** Hands signals on to a later run of the id. In a new chain their request ids are noted anew, so that they still count. */
+/** Hands signals on to a later run of the id and, within a chain, updates too. In a new chain their request ids are noted anew, so that they still count. */
 export function carry(draft: Draft, from: RunState, to: RunState, signals: SignalReceived[]): void {
-  for (const { name, input, requestId } of signals) {
+  for (const { name, input, requestId, update, format } of signals) {
     const { chainId } = to.run.start;
     if (requestId && chainId !== from.run.start.chainId) draft.receipts.add(receiptOf(chainId, requestId));
-    if (to.running) tell(draft, to, { type: "signal_received", name, input, requestId });
+    if (to.running) tell(draft, to, { type: "signal_received", name, input, requestId, update, format });
   }
 }

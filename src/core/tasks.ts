@@ -55,8 +55,8 @@ export type Report =
 /** Roughly what accepting the report adds to a commit. */
 export function reportBytes(report: Report): number {
   if (report.type !== "decide") return eventBytes(report);
-  const { commands, end = {} } = report.decision;
-  return commands.reduce((sum, command) => sum + eventBytes(command), eventBytes(end));
+  const { commands, answers = [], end = {} } = report.decision;
+  return [...commands, ...answers].reduce((sum, event) => sum + eventBytes(event), eventBytes(end));
 }
 
 export function taskNotFound(): Refusal {

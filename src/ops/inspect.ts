@@ -66,7 +66,7 @@ export class Inspector {
     for (let from = 0; from < idle.length; from += HISTORIES_AT_ONCE) {
       const states = await readHistories(context.store, idle.slice(from, from + HISTORIES_AT_ONCE));
       for (const state of states)
-        read.set(state.run.runId, { steps: [...state.open.values()], unread: state.unread.count });
+        read.set(state.run.runId, { steps: [...state.open.values()], unread: state.unreadSignals.length });
     }
     return runs.map((run) => {
       const { steps = [], unread } = read.get(run.runId) ?? {};

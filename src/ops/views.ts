@@ -182,7 +182,7 @@ export function workerView(member: Member, now: number): WorkerView {
 /** An event has the fields of its type in `core/events.ts`, under their public names and with payloads decoded. */
 export const EventView = z.looseObject({
   index: count,
-  type: z.string<HistoryEvent["type"]>(),
+  type: z.string<HistoryEvent["type"] | "update_received">(),
   at: time,
   step: count.optional(),
   name: text.optional(),
@@ -199,10 +199,11 @@ const PUBLIC_NAMES: Record<string, string> = { queue: "taskQueue", family: "comp
 
 export function eventView({ type, at, ...fields }: HistoryEvent, index: number): EventView {
   const shown = Object.entries(fields as object)
-    .filter(([, value]) => value !== undefined)
+    .filter(([key, value]) => value !== undefined && key !== "update")
     .map(([key, value]) => [
       PUBLIC_NAMES[key] ?? key,
       key === "input" || key === "result" ? decodePayload(value) : key.endsWith("At") ? date(value) : value,
     ]);
-  return { index, type, at: new Date(at), ...Object.fromEntries(shown) };
+  const isUpdate = "update" in fields && fields.update;
+  return { index, type: isUpdate ? "update_received" : type, at: new Date(at), ...Object.fromEntries(shown) };
 }

@@ -14,8 +14,12 @@ export const SHORT_HISTORY = 100;
 /** Roughly what a run costs in memory beside its events, with the room that V8 leaves for garbage. */
 const LIVE_WORKFLOW_BYTES = 16_000;
 
+export function sizeInMemory(state: RunState): number {
+  return Math.min(LIVE_WORKFLOW_BYTES + state.bytes, HISTORY_BYTES);
+}
+
 /** Brings runs up to date with their stored histories. */
-async function catchUp(store: Store, states: RunState[]): Promise<void> {
+export async function catchUp(store: Store, states: RunState[]): Promise<void> {
   if (states.length === 0) return;
   const news = await store.events(states.map(({ run, events }) => ({ runId: run.runId, from: events.length })));
   for (const state of states) for (const event of news.get(state.run.runId) ?? []) state.append(event);
@@ -76,7 +80,6 @@ export class HistoryCache {
 
   keep(state: RunState): void {
     this.states.delete(state.run.workflowId);
-    const size = Math.min(LIVE_WORKFLOW_BYTES + state.bytes, HISTORY_BYTES);
-    if (state.running) this.states.set(state.run.workflowId, state, { size });
+    if (state.running) this.states.set(state.run.workflowId, state, { size: sizeInMemory(state) });
   }
 }

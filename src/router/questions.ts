@@ -1,11 +1,12 @@
 // One request and reply between two processes. Both travel as notices to an address, so either may be lost. Answering
 // changes nothing, so the asker simply repeats its question, and takes each "working" as a sign of life.
 import { LRUCache } from "lru-cache";
-import { KinrouteError, toFailure } from "../core/errors.js";
-import type { WorkerRecord } from "../core/model.js";
+import { type ErrorCode, KinrouteError, toFailure } from "../core/errors.js";
+import type { Payload, WorkerRecord } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { type Audience, NoWorkerError, unanswered } from "../core/respondents.js";
 import { within } from "../runtime/host.js";
+import type { QueryOutcome } from "../workflow/handlers.js";
 import type { Verdict } from "../workflow/verdict.js";
 import type { Context } from "./context.js";
 
@@ -16,9 +17,20 @@ export interface RunToReplay {
   length?: number;
 }
 
+/** To this run or, if it has been followed, the latest of its chain. */
+export interface Query {
+  workflowId: string;
+  runId: string;
+  name: string;
+  input?: Payload;
+}
+
+export type QueryAnswer = QueryOutcome | { refused: ErrorCode; message: string };
+
 /** Every question, with its answer. A worker registers the names of those that it knows. */
 export interface QuestionTable {
   replay: { question: { runs: RunToReplay[] }; answer: Verdict[] };
+  query: { question: Query; answer: QueryAnswer };
 }
 
 export type QuestionName = keyof QuestionTable;

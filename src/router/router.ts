@@ -17,6 +17,7 @@ import { Rollouts } from "./rollouts/rollouts.js";
 import { RunCalls } from "./runs.js";
 import { Sweeper } from "./sweeper.js";
 import { TaskCalls } from "./tasks.js";
+import { Updates } from "./updates.js";
 import { Waiters } from "./waiters.js";
 import { type Happenings, Writer } from "./writer.js";
 
@@ -31,6 +32,7 @@ export class Router extends EventEmitter<Happenings> {
   readonly runs: RunCalls;
   readonly tasks: TaskCalls;
   readonly waiters: Waiters;
+  readonly updates: Updates;
   readonly questions: Questions;
   readonly lostHints: LostHints;
   readonly parking: Parking;
@@ -53,6 +55,7 @@ export class Router extends EventEmitter<Happenings> {
     this.runs = new RunCalls(context, this.committer, this.registry, this.deliveries);
     this.tasks = new TaskCalls(context, this.committer, this.registry, this.dispatcher);
     this.waiters = new Waiters(context);
+    this.updates = new Updates(context, this.committer, this.registry, this.waiters);
     this.questions = new Questions(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
     this.orphans = new Orphans(context, this.committer, this.registry);
@@ -96,6 +99,7 @@ export class Router extends EventEmitter<Happenings> {
     const { host, store, broker } = this.context;
     this.closing = true;
     this.parking.close();
+    this.updates.close();
     const flush = async (): Promise<void> => {
       await Promise.all([this.sweeper.stop(), this.waiters.close(), this.committer.idle()]);
       await this.deliveries.flush();

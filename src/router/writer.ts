@@ -106,6 +106,8 @@ export class Writer {
     this.dispatcher.send(hints);
     const closed = commit.changedRuns.filter((run) => run.status !== "running").map((run) => run.workflowId);
     if (closed.length > 0) broker.announce("closed", closed);
+    const answered = commit.answers.map(([receipt]) => receipt);
+    if (answered.length > 0) broker.announce("answered", answered);
     const aborted = [...commit.abortedTasks, ...drafts.flatMap((draft) => draft.interrupted)];
     if (aborted.length > 0) broker.announce("aborted", aborted);
     for (const draft of drafts) for (const fact of draft.facts) this.happenings.emit("fact", fact);

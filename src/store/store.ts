@@ -1,6 +1,7 @@
 import type { Commit } from "../core/commit.js";
 import type { HistoryEvent } from "../core/events.js";
 import type {
+  Answer,
   AuditEntry,
   Gate,
   Kind,
@@ -84,6 +85,8 @@ export interface Store {
   events(wanted: { runId: string; from: number }[]): Promise<Map<string, HistoryEvent[]>>;
   /** Receipts are kept for seven days. */
   hasReceipt(id: string): Promise<boolean>;
+  /** Those of updates, by receipt. */
+  answers(receipts: string[]): Promise<Map<string, Answer>>;
 
   tasks(ids: string[]): Promise<Task[]>;
   /** Every task whose id begins with one of these run ids, without its input. */

@@ -56,11 +56,11 @@ export class Worker {
     const worker = new Worker(router, spec);
     router.logFailures();
     try {
-      const { broker, store } = router.context;
+      const { broker } = router.context;
       await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds));
       await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now());
       if (worker.registration.kinds.includes("workflow")) {
-        worker.registration.answers = await router.questions.answerAs(spec.id, answerers(store, spec));
+        worker.registration.answers = await router.questions.answerAs(spec.id, answerers(router.context, spec));
       }
       await worker.beat();
       // So that it is not taken for coverage from the moment that it says it is ready.

@@ -9,12 +9,17 @@ import { requireKey } from "../core/permits.js";
 import type { Received } from "../core/received.js";
 import type { Command } from "../core/steps/index.js";
 import type { Tags } from "../core/tags.js";
+import { type Condition, notACondition } from "./conditions.js";
 import {
   type ActivityDefinition,
   checkDefinition,
+  type QueryDefinition,
   type SignalDefinition,
+  type UpdateDefinition,
   type WorkflowDefinition,
 } from "./definitions.js";
+import type { Handled, Handler, Handlers } from "./handlers.js";
+import type { Ledger } from "./ledger.js";
 
 /** The input may be left out where its type allows `undefined`. */
 export type InputArgs<I, Options = never> = undefined extends I
@@ -33,6 +38,14 @@ export interface WorkflowContext<Input = unknown> {
   waitForSignal<T>(definition: SignalDefinition<T>, options?: { timeout?: undefined }): Promise<Received<T>>;
   /** Gives `undefined` at the timeout, and so `null` for a signal without an input. */
   waitForSignal<T>(definition: SignalDefinition<T>, options: { timeout?: Duration }): Promise<Received<T> | undefined>;
+  /** Waits for a condition on the workflow's own state. Gives `false` at the timeout. */
+  until(condition: () => boolean, options?: { timeout?: Duration }): Promise<boolean>;
+  /** Gets each signal that no awaited `waitForSignal` takes, earlier ones too. An error that leaves it leaves the workflow. */
+  handle<T>(definition: SignalDefinition<T>, handler: (input: Received<T>) => unknown): void;
+  /** The handler only reads the workflow's state. */
+  handle<I, O>(definition: QueryDefinition<I, O>, handler: (input: Received<I>) => NoInfer<O>): void;
+  /** What the handler returns or throws goes to the caller, and does not fail the run. */
+  handle<I, O>(definition: UpdateDefinition<I, O>, handler: (input: Received<I>) => NoInfer<O | Promise<O>>): void;
   /** Closes this run and starts the next. With `upgrade`, in the family that the queue gives new runs. */
   continueAsNew(...args: InputArgs<Input, { upgrade?: boolean }>): Promise<never>;
   /** Calls made through the inner `ctx` are not interrupted by a cancellation, which is delivered afterwards. */
@@ -49,73 +62,102 @@ export interface WorkflowContext<Input = unknown> {
 
 /** What the calls need of the execution that they belong to. */
 export interface Calls {
-  /** Takes the next step. If `make` throws, the call rejects, as an async function would, and takes none. */
-  call<T>(make: (step: number, now: number) => Command, shielded: boolean): Promise<T>;
+  readonly ledger: Ledger;
+  readonly handlers: Handlers;
+  /**
+   * Takes the next step. If `make` throws, the call rejects, as an async function would, and takes none.
+   * Nor does one whose `condition` holds already.
+   */
+  call<T>(make: (step: number, now: number) => Command, shielded: boolean, condition?: Condition): Promise<T>;
   finish(end: Ending): void;
-  encode(what: string, value: unknown): Payload;
-  checkOptions<T extends object>(call: string, options: T | undefined, known: (keyof T & string)[]): void;
   now(): number;
-  patched(name: string): boolean;
-  tag(tags: unknown): void;
 }
 
 export function workflowContext(calls: Calls, { workflowId, runId, queue, reset }: RunStarted): WorkflowContext {
+  const { ledger } = calls;
   let draws = 0;
-  const input = (name: string, value: unknown): Payload => calls.encode(`input of ${name}`, value);
-  const context = (shielded: boolean): WorkflowContext => ({
-    workflowId,
-    activity: (definition, ...[value, options]) =>
-      calls.call((step) => {
-        checkDefinition("activity", definition);
-        calls.checkOptions("ctx.activity", options, ["queue"]);
-        const { name, policy } = definition;
-        const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
-        const encoded = input(name, value);
-        requireKey(name, policy.limit, encoded);
-        return { type: "activity_scheduled", step, name, queue: target, input: encoded, policy };
-      }, shielded),
-    child: (definition, ...[value, options]) =>
-      calls.call((step) => {
-        checkDefinition("workflow", definition);
-        calls.checkOptions("ctx.child", options, []);
-        const { name } = definition;
-        // A run id is also the default workflow id, so a bare number after it is an id that users make too.
-        const childId = `${runId}-child-step-${step}`;
-        return { type: "child_started", step, name, workflowId: childId, input: input(name, value) };
-      }, shielded),
-    sleep: (duration) =>
-      calls.call((step, now) => ({ type: "timer_started", step, ...timer("sleep", duration, now) }), shielded),
-    waitForSignal: (definition, options) =>
-      calls.call<never>((step, now) => {
-        checkDefinition("signal", definition);
-        calls.checkOptions("ctx.waitForSignal", options, ["timeout"]);
-        const timeout = options?.timeout === undefined ? undefined : timer("timeout", options.timeout, now);
-        return { type: "signal_awaited", step, name: definition.name, ...timeout };
-      }, shielded),
-    continueAsNew: (value, options) =>
-      new Promise(() => {
-        calls.checkOptions("ctx.continueAsNew", options, ["upgrade"]);
-        calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade });
-      }),
-    shield(run) {
-      // An async function here would await a wait that it was given for ever, also one that has lost a race.
-      try {
-        return Promise.resolve(run(context(true)));
-      } catch (error) {
-        return Promise.reject(error);
-      }
-    },
-    patched: (name) => calls.patched(checkName("patch name", name)),
-    tag: (tags) => calls.tag(tags),
-    now: () => calls.now(),
-    random: () =>
-      createHash("sha256")
-        .update(`${reset?.seed ?? runId}:${draws++}`)
-        .digest()
-        .readUIntBE(0, 6) /
-      2 ** 48,
-  });
+  const input = (name: string, value: unknown): Payload => ledger.encode(`input of ${name}`, value);
+  const context = (shielded: boolean): WorkflowContext =>
+    guarded(ledger, {
+      workflowId,
+      activity: (definition, ...[value, options]) =>
+        calls.call((step) => {
+          checkDefinition("activity", definition);
+          ledger.checkOptions("ctx.activity", options, ["queue"]);
+          const { name, policy } = definition;
+          const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
+          const encoded = input(name, value);
+          requireKey(name, policy.limit, encoded);
+          return { type: "activity_scheduled", step, name, queue: target, input: encoded, policy };
+        }, shielded),
+      child: (definition, ...[value, options]) =>
+        calls.call((step) => {
+          checkDefinition("workflow", definition);
+          ledger.checkOptions("ctx.child", options, []);
+          const { name } = definition;
+          // A run id is also the default workflow id, so a bare number after it is an id that users make too.
+          const childId = `${runId}-child-step-${step}`;
+          return { type: "child_started", step, name, workflowId: childId, input: input(name, value) };
+        }, shielded),
+      sleep: (duration) =>
+        calls.call((step, now) => ({ type: "timer_started", step, ...timer("sleep", duration, now) }), shielded),
+      waitForSignal: (definition, options) =>
+        calls.call<never>((step, now) => {
+          checkDefinition("signal", definition);
+          ledger.checkOptions("ctx.waitForSignal", options, ["timeout"]);
+          const timeout = options?.timeout === undefined ? undefined : timer("timeout", options.timeout, now);
+          return { type: "signal_awaited", step, name: definition.name, ...timeout };
+        }, shielded),
+      until: (condition, options) =>
+        calls.call(
+          (step, now) => {
+            ledger.departs();
+            if (typeof condition !== "function") throw notACondition();
+            ledger.checkOptions("ctx.until", options, ["timeout"]);
+            const timeout = options?.timeout === undefined ? undefined : timer("timeout", options.timeout, now);
+            return { type: "condition_awaited", step, ...timeout };
+          },
+          shielded,
+          condition,
+        ),
+      handle: (definition: Handled, handler: unknown) => calls.handlers.add(definition, handler as Handler),
+      continueAsNew: (value, options) =>
+        new Promise(() => {
+          ledger.checkOptions("ctx.continueAsNew", options, ["upgrade"]);
+          calls.finish({ type: "continue", input: input("the next run", value), upgrade: !!options?.upgrade });
+        }),
+      shield(run) {
+        // An async function here would await a wait that it was given for ever, also one that has lost a race.
+        try {
+          return Promise.resolve(run(context(true)));
+        } catch (error) {
+          return Promise.reject(error);
+        }
+      },
+      patched: (name) => ledger.patched(checkName("patch name", name)),
+      tag: (tags) => ledger.tag(tags),
+      now: () => calls.now(),
+      random: () =>
+        createHash("sha256")
+          .update(`${reset?.seed ?? runId}:${draws++}`)
+          .digest()
+          .readUIntBE(0, 6) /
+        2 ** 48,
+    });
   return context(false);
+}
+
+/** A query's handler and a condition may ask the time, and make no other call. */
+function guarded(ledger: Ledger, context: WorkflowContext): WorkflowContext {
+  const members = context as unknown as Record<string, unknown>;
+  for (const [name, call] of Object.entries(members)) {
+    if (typeof call !== "function" || name === "now") continue;
+    members[name] = (...args: unknown[]): unknown => {
+      ledger.refuseReader(name);
+      return call(...args);
+    };
+  }
+  return context;
 }
 
 /** It counts from the workflow's own clock. A deadline minus `now()` may be negative, which means at once. */

@@ -43,6 +43,18 @@ export interface SignalDefinition<T = unknown> {
   readonly input?: T;
 }
 
+export interface QueryDefinition<I = unknown, O = unknown> {
+  readonly kind: "query";
+  readonly name: string;
+  /** Never set. They carry the types. */
+  readonly input?: I;
+  readonly output?: O;
+}
+
+export interface UpdateDefinition<I = unknown, O = unknown> extends Omit<QueryDefinition<I, O>, "kind"> {
+  readonly kind: "update";
+}
+
 /** What a worker runs. */
 export interface Definitions {
   workflows?: readonly WorkflowDefinition[];
@@ -94,11 +106,19 @@ export function defineSignal<T = void>(name: string): SignalDefinition<T> {
   return { kind: "signal", name: checkName("signal name", name) };
 }
 
+export function defineQuery<I = void, O = unknown>(name: string): QueryDefinition<I, O> {
+  return { kind: "query", name: checkName("query name", name) };
+}
+
+export function defineUpdate<I = void, O = unknown>(name: string): UpdateDefinition<I, O> {
+  return { kind: "update", name: checkName("update name", name) };
+}
+
 export function isDefinition(kind: string, value: unknown): boolean {
   return read(value, "kind") === kind && typeof read(value, "name") === "string";
 }
 
-export function checkDefinition(kind: "workflow" | "activity" | "signal", value: unknown): void {
+export function checkDefinition(kind: "workflow" | "activity" | "signal" | "query" | "update", value: unknown): void {
   const maker = `define${kind[0]?.toUpperCase()}${kind.slice(1)}`;
   if (!isDefinition(kind, value)) throw invalid(`Expected a definition made by ${maker}.`);
 }

@@ -1,25 +1,17 @@
-import { hasCode, isBug, isCancellation, isFinal, KinrouteError, toFailure } from "../core/errors.js";
-import { type Decision, type Ending, type News, RULES, type RunStarted } from "../core/events.js";
+import { isBug, isCancellation, isFinal, KinrouteError, toFailure } from "../core/errors.js";
+import type { Ending, News, RunStarted } from "../core/events.js";
 import { OPEN_STEPS } from "../core/limits.js";
-import type { Payload } from "../core/model.js";
-import { checkOptions } from "../core/options.js";
-import { decodePayload, encodePayload } from "../core/payload.js";
+import { decodePayload } from "../core/payload.js";
 import { type Command, kindOf, type StepOutcome } from "../core/steps/index.js";
-import { checkTags, type Tags } from "../core/tags.js";
 import { Cancellation } from "./cancellation.js";
+import { type Condition, Conditions } from "./conditions.js";
 import { type Calls, workflowContext } from "./context.js";
 import type { WorkflowDefinition } from "./definitions.js";
+import { Handlers, slotOf } from "./handlers.js";
 import { Inbox, type Reader } from "./inbox.js";
+import { Ledger } from "./ledger.js";
 import { Promises } from "./promises.js";
 import { type Answer, type Wait, Waits, withoutFrames } from "./waits.js";
-
-/** A recorded decision, while the code is told the events that led to it. */
-export interface Precedent {
-  rules: number;
-  patches: readonly string[];
-  /** By step. A timer keeps its recorded time, whatever the code says now. */
-  dueAt: ReadonlyMap<number, number>;
-}
 
 /** Twice the widest fan-out. Code that has more calls refused in answer to one event is taken to loop for ever. */
 const MOST_REFUSALS = 2 * OPEN_STEPS;
@@ -29,22 +21,19 @@ const MOST_REFUSALS = 2 * OPEN_STEPS;
  * it does depends on the events and their times alone, not on when a worker looked.
  */
 export class Execution implements Calls {
-  /** What it has done since the last decision that was recorded. */
-  pending: Omit<Decision, "seen" | "end"> = { commands: [], dropped: [], stopped: [], taken: [], patches: [] };
-  /** Absent for a new decision. */
-  precedent: Precedent | undefined;
+  readonly ledger = new Ledger();
+  readonly handlers: Handlers;
   end: Ending | undefined;
   /** The error of an `end` that is a defect of the build, and no outcome of the run. */
   bug: unknown;
   /** It called `ctx` after awaiting something that replay does not control. */
   strayed = false;
-  tags: Tags | undefined;
   private readonly definition: WorkflowDefinition;
   private readonly promises: Promises;
   private readonly waits = new Waits();
   private readonly inbox = new Inbox<Wait & Reader>();
   private readonly cancellation = new Cancellation();
-  private readonly patches = new Map<string, boolean>();
+  private readonly conditions = new Conditions(this.ledger);
   /** What the function threw after a cancellation. It becomes the end once the other branches have cleaned up. */
   private thrown: Ending | undefined;
   private steps = 0;
@@ -58,6 +47,14 @@ export class Execution implements Calls {
   constructor(definition: WorkflowDefinition, onUnhandled: (error: unknown) => void) {
     this.definition = definition;
     this.promises = new Promises((error) => error instanceof KinrouteError || onUnhandled(error));
+    this.handlers = new Handlers({
+      ledger: this.ledger,
+      inbox: this.inbox,
+      promises: this.promises,
+      // The workflow's function has had the same cancellation, and says how the run ends.
+      onError: (error) => (isCancellation(error) && this.cancellation.state === "delivered") || this.fail(error),
+      isInStep: () => this.isInStep(),
+    });
   }
 
   /** Neither finished nor waiting for anything that an event could bring. */
@@ -67,28 +64,28 @@ export class Execution implements Calls {
 
   async tell(event: News & { at: number }, index: number): Promise<void> {
     this.refusals = 0;
-    if (this.rules > 1) await this.passTime(event.at, index);
+    if (this.ledger.rules > 1) await this.passTime(event.at, index);
     if (this.end) return;
     this.time = Math.max(this.time, (event.type === "run_started" && event.reset?.clock) || event.at);
     await this.run(() => this.apply(event, index));
   }
 
-  call<T>(make: (step: number, now: number) => Command, shield: boolean): Promise<T> {
+  call<T>(make: (step: number, now: number) => Command, shield: boolean, condition?: Condition): Promise<T> {
     let answer!: Answer;
     const promise = new Promise<unknown>((resolve, reject) => {
       answer = { resolve, reject };
     });
-    if (!this.active) this.strayed = true;
-    if (this.end || this.strayed) return promise as Promise<T>;
-    if (this.thrown) this.departs();
+    if (!this.isInStep() || this.end) return promise as Promise<T>;
+    if (this.thrown) this.ledger.departs();
     try {
       const command = make(this.steps + 1, Math.max(this.time, this.timersFrom));
       if (kindOf(command).isWork && this.waits.work >= OPEN_STEPS) {
         throw new KinrouteError("limit_exceeded", `A run has at most ${OPEN_STEPS} open activities and children.`);
       }
       const shielded = shield || this.cancellation.spares(command);
-      if (this.cancellation.state === "pending" && !shielded) this.cancellation.interrupt(answer);
-      else this.open(command, shielded, promise, answer);
+      if (condition && this.conditions.holds(condition)) answer.resolve(true);
+      else if (this.cancellation.state === "pending" && !shielded) this.cancellation.interrupt(answer);
+      else this.open({ command, shielded, ...answer }, promise, condition);
     } catch (error) {
       this.refuse(answer, error);
     }
@@ -96,60 +93,21 @@ export class Execution implements Calls {
   }
 
   finish(end: Ending): void {
-    if (!this.active) this.strayed = true;
+    this.isInStep();
     this.end ??= this.thrown;
     this.end ??= end.type === "continue" ? { ...end, heardCancel: this.cancellation.state === "delivered" } : end;
   }
 
-  encode(what: string, value: unknown): Payload {
-    try {
-      return encodePayload(what, value, { lenient: this.rules === 1 });
-    } catch (error) {
-      if (hasCode(error, "payload_not_json")) this.departs();
-      throw error;
-    }
-  }
-
-  /** The first rules ignored an unknown option. */
-  checkOptions<T extends object>(call: string, options: T | undefined, known: (keyof T & string)[]): void {
-    try {
-      if (this.rules > 1) checkOptions(call, options, known);
-    } catch (error) {
-      this.departs();
-      throw asDefect(error);
-    }
-  }
-
   now(): number {
-    if (this.rules === 1 || this.time >= this.beginsAt) return this.time;
-    this.departs();
+    if (this.ledger.rules === 1 || this.time >= this.beginsAt) return this.time;
+    this.ledger.departs();
     return this.beginsAt;
   }
 
-  patched(name: string): boolean {
-    if (!this.patches.has(name)) {
-      const applies = this.precedent?.patches.includes(name) ?? true;
-      this.patches.set(name, applies);
-      if (applies) this.pending.patches.push(name);
-    }
-    return this.patches.get(name) as boolean;
-  }
-
-  tag(tags: unknown): void {
-    try {
-      this.tags = checkTags(tags, this.tags);
-    } catch (error) {
-      throw asDefect(error);
-    }
-  }
-
-  /** The patches that this run has asked about, with their answers. */
-  get asked(): ReadonlyMap<string, boolean> {
-    return this.patches;
-  }
-
-  private get rules(): number {
-    return this.precedent?.rules ?? RULES;
+  /** Notes it if the code that is running was not set off by an event. */
+  private isInStep(): boolean {
+    if (!this.active) this.strayed = true;
+    return !this.strayed;
   }
 
   /** Grows whenever the code makes a call, or a branch of it goes on. */
@@ -157,33 +115,37 @@ export class Execution implements Calls {
     return this.steps + this.promises.callbacks;
   }
 
-  /** Under the first rules it would have done something else, so the run is no longer of format 1. */
-  private departs(): void {
-    this.pending.format = 2;
-  }
-
-  /** Runs the code on one piece of news, and then on each signal and cancellation that it has become ready for. */
+  /** Runs the code on one piece of news, and then on each condition, signal, update and cancellation that it has become ready for. */
   private async run(news: () => void): Promise<void> {
     for (let next: (() => void) | undefined = news; next && !this.end; next = this.nextDelivery()) {
       this.active = true;
       await this.promises.run(next);
       this.active = false;
       this.cancellation.noteRest();
-      if (this.thrown && this.cancellation.isBeingAnswered(this.waits)) this.departs();
+      if (this.thrown && this.cancellation.isBeingAnswered(this.waits)) this.ledger.departs();
       else this.end ??= this.thrown;
     }
-    if (this.rules === 1) return;
-    if (this.inbox.withholds) this.departs();
+    if (this.ledger.rules === 1) return;
+    if (this.inbox.withholds) this.ledger.departs();
     // Its promise of its own making passed the cancellation on to nobody.
     if (this.stuck && this.cancellation.state === "delivered") {
-      this.departs();
+      this.ledger.departs();
       this.end = { type: "throw", error: toFailure(this.cancellation.error()), cancelled: true };
     }
   }
 
   private nextDelivery(): (() => void) | undefined {
-    if (this.rules === 1) return undefined;
-    const reader = this.inbox.next();
+    if (this.ledger.rules === 1) return undefined;
+    const met = this.conditions.next(this.waits);
+    if (met) {
+      this.drop(met.wait);
+      this.cancellation.noteSuccess(met.wait);
+      return met.end;
+    }
+    const { reader, index = Infinity } = this.inbox.next() ?? {};
+    // Once the function has thrown, the run stays open only for its clean-up.
+    const handle = this.thrown ? undefined : this.handlers.next(index);
+    if (handle) return handle;
     if (!reader) return this.cancellation.isDue(this.waits) ? () => this.cancel() : undefined;
     return () => this.read(reader);
   }
@@ -195,8 +157,8 @@ export class Execution implements Calls {
       // A loop of empty sleeps would never get to the event.
       if (wait.step > steps && wait.dueAt <= this.time) return;
       const { step } = wait;
-      this.departs();
-      this.pending.dropped.push(step);
+      this.ledger.departs();
+      this.ledger.pending.dropped.push(step);
       this.time = Math.max(this.time, wait.dueAt);
       await this.run(() => this.settle({ type: "timer_fired", step }, index));
     }
@@ -206,11 +168,11 @@ export class Execution implements Calls {
     if (event.type === "run_started") {
       void this.start(event);
     } else if (event.type === "signal_received") {
-      this.inbox.put(event.name, { index, input: event.input });
-      this.readEagerly(event.name);
+      this.inbox.put(slotOf(event), { index, input: event.input, requestId: event.requestId });
+      this.readEagerly(slotOf(event));
     } else if (event.type === "cancel_requested") {
       // A request of the first rules came with its steps already dropped.
-      if (this.rules > 1 && event.rules) this.interrupt();
+      if (this.ledger.rules > 1 && event.rules) this.interrupt();
       else this.cancel();
     } else if (event.type !== "run_reset") {
       this.settle(event, index);
@@ -220,25 +182,35 @@ export class Execution implements Calls {
   private async start(started: RunStarted & { at: number }): Promise<void> {
     this.beginsAt = started.beginsAt ?? 0;
     this.timersFrom = Math.max(this.beginsAt, started.at);
-    this.tags = started.tags;
+    this.ledger.tags = started.tags;
     try {
       const result = await this.definition.run(workflowContext(this, started), decodePayload(started.input));
-      this.finish({ type: "return", result: this.encode("workflow's result", result) });
+      this.finish({ type: "return", result: this.ledger.encode("workflow's result", result) });
     } catch (error) {
-      if (!this.end && isBug(error)) this.bug = error;
-      const retry = isFinal(error) ? undefined : this.definition.retry;
-      const end: Ending = { type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry };
-      if (this.rules > 1 && this.cancellation.state === "delivered" && this.active) this.thrown = end;
-      else this.finish(end);
+      this.fail(error);
     }
   }
 
-  private open(command: Command, shielded: boolean, promise: Promise<unknown>, answer: Answer): void {
+  private fail(error: unknown): void {
+    if (!this.end && isBug(error)) this.bug = error;
+    const retry = isFinal(error) ? undefined : this.definition.retry;
+    const end: Ending = { type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry };
+    if (this.ledger.rules > 1 && this.cancellation.state === "delivered" && this.active) this.thrown ??= end;
+    else this.finish(end);
+  }
+
+  private open(
+    call: Answer & Pick<Wait, "command" | "shielded">,
+    promise: Promise<unknown>,
+    condition?: Condition,
+  ): void {
+    const { command, shielded } = call;
     const step = ++this.steps;
-    const dueAt = "dueAt" in command ? (this.precedent?.dueAt.get(step) ?? command.dueAt) : undefined;
-    const wait: Wait = { step, command, shielded, dueAt, isAwaited: () => true, ...answer };
+    const dueAt = "dueAt" in command ? (this.ledger.precedent?.dueAt.get(step) ?? command.dueAt) : undefined;
+    const wait: Wait = { step, dueAt, isAwaited: () => true, ...call };
     this.waits.add(wait);
-    this.pending.commands.push(command);
+    if (condition) this.conditions.add(wait, condition);
+    this.ledger.pending.commands.push(command);
     if (command.type === "signal_awaited") {
       const early = this.inbox.has(command.name) ? this.progress : undefined;
       const reader = Object.assign(wait, { name: command.name, early });
@@ -283,39 +255,39 @@ export class Execution implements Calls {
 
   /** Under the first rules a wait took a signal whether or not anything awaited it. */
   private readEagerly(name: string): void {
-    const reader = this.rules === 1 && this.inbox.first(name);
+    const reader = this.ledger.rules === 1 && this.inbox.first(name);
     if (reader) this.read(reader);
   }
 
   private read(reader: Wait & Reader): void {
     // The first rules had no such pause between a call and a signal that was already there.
     const overtaken = (reader.early ?? Infinity) < this.progress;
-    if (this.rules > 1 && (overtaken || this.inbox.first(reader.name) !== reader)) this.departs();
+    if (this.ledger.rules > 1 && (overtaken || this.inbox.first(reader.name) !== reader)) this.ledger.departs();
     const letter = this.inbox.take(reader);
     this.drop(reader);
     this.cancellation.noteSuccess(reader);
-    if (letter) this.pending.taken.push(letter.index);
+    if (letter) this.ledger.pending.taken.push(letter.index);
     // With a timeout, `undefined` means that no signal came.
     reader.resolve(letter && decodePayload(letter.input ?? (reader.dueAt === undefined ? undefined : "null")));
   }
 
   private drop(wait: Wait): void {
     if (isReader(wait)) this.inbox.remove(wait);
-    if (this.waits.close(wait.step)) this.pending.dropped.push(wait.step);
+    if (this.waits.close(wait.step)) this.ledger.pending.dropped.push(wait.step);
   }
 
   /** Work that may be under way is asked to stop, and keeps its step until it has. */
   private interrupt(): void {
-    const unscheduled = new Set(this.pending.commands);
+    const unscheduled = new Set(this.ledger.pending.commands);
     this.cancellation.state = "pending";
     for (const wait of this.waits.all()) {
       const kind = kindOf(wait.command);
       const begun = kind.isWork && !(unscheduled.has(wait.command) && kind.hasTask(wait.command));
-      if (wait.shielded || begun) this.departs();
+      if (wait.shielded || begun) this.ledger.departs();
       if (wait.shielded) continue;
       if (begun) {
         wait.stopping = true;
-        this.pending.stopped.push(wait.step);
+        this.ledger.pending.stopped.push(wait.step);
       } else {
         this.drop(wait);
         this.cancellation.interrupt(wait);
@@ -330,11 +302,6 @@ export class Execution implements Calls {
     }
     this.cancellation.deliver();
   }
-}
-
-/** Wrong tags or options are a defect of the build: unless the code catches the error, the run is held and not failed. */
-function asDefect(error: unknown): RangeError {
-  return Object.assign(new RangeError(toFailure(error).message), { code: "invalid_argument" });
 }
 
 function isReader(wait: Wait): wait is Wait & Reader {

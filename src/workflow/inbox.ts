@@ -4,6 +4,7 @@ export interface Letter {
   /** Its place in the history. */
   index: number;
   input?: Payload;
+  requestId?: string;
 }
 
 export interface Reader {
@@ -16,7 +17,7 @@ export interface Reader {
   until?: number;
 }
 
-/** The signals that no wait has taken, and the waits for them, each by name and oldest first. */
+/** The signals and updates that nothing has taken, and the waits for them, each by name and oldest first. */
 export class Inbox<R extends Reader> {
   private readonly letters = new Map<string, Letter[]>();
   private readonly readers = new Map<string, Set<R>>();
@@ -45,6 +46,16 @@ export class Inbox<R extends Reader> {
     return this.letters.has(name);
   }
 
+  peek(name: string): Letter | undefined {
+    return this.letters.get(name)?.[0];
+  }
+
+  shift(name: string): Letter | undefined {
+    const letters = this.letters.get(name);
+    if (letters?.length === 1) this.letters.delete(name);
+    return letters?.shift();
+  }
+
   /** The oldest wait for this name, awaited or not, if there is a signal for it. */
   first(name: string): R | undefined {
     return this.has(name) ? this.readers.get(name)?.values().next().value : undefined;
@@ -55,8 +66,8 @@ export class Inbox<R extends Reader> {
     return [...this.letters.keys()].some((name) => this.first(name));
   }
 
-  /** The awaited wait that can end now with the oldest signal. */
-  next(): R | undefined {
+  /** The awaited wait that can end now with the oldest signal, and that signal's index. */
+  next(): { reader: R; index: number } | undefined {
     let best: { reader: R; index: number } | undefined;
     for (const reader of this.alert) {
       const index = Math.min(this.letters.get(reader.name)?.[0]?.index ?? Infinity, reader.until ?? Infinity);
@@ -67,15 +78,13 @@ export class Inbox<R extends Reader> {
       if (reader.isAwaited()) best = { reader, index };
       else this.alert.delete(reader);
     }
-    return best?.reader;
+    return best;
   }
 
   /** Ends the wait. Gives nothing if its timeout came before any signal that is left. */
   take(reader: R): Letter | undefined {
     this.remove(reader);
-    const letters = this.letters.get(reader.name) ?? [];
-    const letter = (letters[0]?.index ?? Infinity) < (reader.until ?? Infinity) ? letters.shift() : undefined;
-    if (letters.length === 0) this.letters.delete(reader.name);
-    return letter;
+    const isInTime = (this.peek(reader.name)?.index ?? Infinity) < (reader.until ?? Infinity);
+    return isInTime ? this.shift(reader.name) : undefined;
   }
 }

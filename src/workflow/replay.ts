@@ -11,10 +11,15 @@ import {
   RULES,
 } from "../core/events.js";
 import { FORMAT, formatOf } from "../core/format.js";
+import type { Payload } from "../core/model.js";
+import { quote } from "../core/names.js";
+import type { RunState } from "../core/run-state.js";
 import { type Command, kindOf } from "../core/steps/index.js";
 import type { WorkflowDefinition } from "./definitions.js";
-import { Execution, type Precedent } from "./execution.js";
+import { Execution } from "./execution.js";
+import type { QueryOutcome } from "./handlers.js";
 import { ChangedInputs } from "./inputs.js";
+import type { Precedent } from "./ledger.js";
 
 /** Why this code cannot decide the run. Nothing is written, and the run waits for code that can. */
 export interface Obstacle {
@@ -46,13 +51,16 @@ function commandsAfter(events: readonly HistoryEvent[], index: number): (Command
   return events.slice(index + 1, end) as (Command & HistoryEvent)[];
 }
 
-function precedentOf(decided: Pick<Decided, "rules" | "patches">, commands: (Command & { at?: number })[]): Precedent {
+function precedentOf(
+  decided: Pick<Decided, "rules" | "patches" | "taken">,
+  commands: (Command & { at?: number })[],
+): Precedent {
   const dueAt = new Map<number, number>();
   for (const command of commands) {
     if (!("durationMs" in command) || command.durationMs === undefined) continue;
     dueAt.set(command.step, command.dueAt ?? (command.at as number) + command.durationMs);
   }
-  return { rules: decided.rules ?? 1, patches: decided.patches ?? [], dueAt };
+  return { rules: decided.rules ?? 1, patches: decided.patches ?? [], dueAt, taken: new Set(decided.taken) };
 }
 
 /** Follows one run's history with one workflow's code. It keeps its place, so a step costs the same late as early. */
@@ -81,7 +89,7 @@ export class Replay {
 
   /** The patches that the code has asked about, with the answers for this run. */
   get patches(): ReadonlyMap<string, boolean> {
-    return this.execution.asked;
+    return this.execution.ledger.patches;
   }
 
   /** False once it has been told an event that was not committed after all. */
@@ -107,10 +115,10 @@ export class Replay {
     const { execution } = this;
     const obstacle = await this.verify(events, length);
     if (obstacle) return obstacle;
-    execution.precedent = undefined;
+    execution.ledger.precedent = undefined;
     this.ahead = true;
     await this.tellUpTo(events, length);
-    const { pending, end, tags } = execution;
+    const { pending, tags } = execution.ledger;
     const { commands, dropped, stopped, taken, patches } = pending;
     const copies = { commands: [...commands], dropped: [...dropped], stopped: [...stopped], taken: [...taken] };
     return (
@@ -118,11 +126,22 @@ export class Replay {
         ...pending,
         ...copies,
         patches: [...patches],
+        answers: pending.answers?.slice(),
         seen: length,
-        end,
+        end: execution.end,
         tags,
       }
     );
+  }
+
+  /** Brings the code up to all that the run has been sent, for a query. The decision is not meant to be written. */
+  foresee({ events, running }: RunState): Promise<Decision | Obstacle> {
+    this.execution.handlers.closed = !running;
+    return this.decide(events);
+  }
+
+  query(name: string, input: Payload): Promise<QueryOutcome> {
+    return this.execution.handlers.query(name, input);
   }
 
   private async repeat(
@@ -130,22 +149,23 @@ export class Replay {
     decided: Decided,
     recorded: Command[],
   ): Promise<Obstacle | undefined> {
-    const { execution } = this;
-    const { pending } = execution;
+    const { ledger } = this.execution;
+    const { pending } = ledger;
     const precedent = precedentOf(decided, recorded);
     // A live workflow's own decision may have lost to this one. What it gave up or assumed since cannot be undone.
-    const assumed = (): Precedent => precedentOf({ rules: RULES, patches: pending.patches }, pending.commands);
+    const assumed = (): Precedent => precedentOf({ ...pending, rules: RULES }, pending.commands);
+    if (this.ahead) await this.tellUpTo(events, decided.seen);
     if (this.ahead && (decided.seen !== this.told || !isDeepStrictEqual(assumed(), precedent))) {
       return this.diverged(0, "the live workflow is ahead of the history");
     }
     this.ahead = false;
-    execution.precedent = precedent;
+    ledger.precedent = precedent;
     await this.tellUpTo(events, decided.seen);
-    const obstacle = this.compare(recorded, decided);
+    const obstacle = this.compare(recorded, decided) ?? this.untaken(events, decided, recorded.length);
     if (obstacle) return obstacle;
     this.steps += recorded.length;
     // The first rules did not record which signals were taken, so the next decision that does names those too.
-    execution.pending = {
+    ledger.pending = {
       commands: [],
       dropped: [],
       stopped: [],
@@ -164,7 +184,8 @@ export class Replay {
   }
 
   private compare(recorded: Command[], decided: Decided): Obstacle | undefined {
-    const { pending, end } = this.execution;
+    const { end } = this.execution;
+    const { pending } = this.execution.ledger;
     for (let offset = 0; offset <= pending.commands.length; offset++) {
       const was = recorded[offset] ?? decided.end ?? "none";
       const is = pending.commands[offset] ?? end?.type ?? "none";
@@ -179,12 +200,23 @@ export class Replay {
     return undefined;
   }
 
+  /** A handler takes no step, so only this shows that the code has lost one. */
+  private untaken(events: readonly HistoryEvent[], decided: Decided, offset: number): Obstacle | undefined {
+    if (!decided.taken) return undefined;
+    const taken = new Set(this.execution.ledger.pending.taken);
+    const letter = events[decided.taken.find((index) => !taken.has(index)) ?? -1];
+    if (letter?.type !== "signal_received") return undefined;
+    const what = `${letter.update ? "update" : "signal"} ${quote(letter.name)}`;
+    return this.diverged(offset, `the history has taken the ${what}, but the code does not take it`);
+  }
+
   /** What keeps the new decision from being written. */
   private obstacle(): Obstacle | undefined {
-    const { pending, bug, stuck, strayed } = this.execution;
-    const { commands } = pending;
+    const { ledger, bug, stuck, strayed } = this.execution;
+    const { commands } = ledger.pending;
     if (stuck || strayed) {
-      const message = "the code awaits something other than a ctx call, which cannot be replayed. Do it in an activity";
+      const message =
+        "the code awaits something other than a ctx call, which cannot be replayed. Do it in an activity, or wait for a handler with ctx.until";
       return this.diverged(commands.length, message);
     }
     for (const command of commands) {

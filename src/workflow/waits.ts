@@ -36,6 +36,10 @@ export class Waits {
     return this.open.size;
   }
 
+  has(step: number): boolean {
+    return this.open.has(step);
+  }
+
   all(): Wait[] {
     return [...this.open.values()];
   }

@@ -26,7 +26,7 @@ export const GUARDS = {
   patience: ["core/tasks.js", 'if (task?.state !== "leased")', "if (true)"],
   cleanup: ["workflow/execution.js", "this.cancellation.spares(command)", "false"],
   awaited: ["workflow/inbox.js", "if (reader.isAwaited())", "if (true)"],
-  unread: ["core/runs.js", "!next && state.unread.count", "false"],
+  unread: ["core/runs.js", "!next && state.unreadSignals.length", "false"],
   // A pause holds, is sharp, and strands nothing. A limit holds, also between processes, and its permits come back.
   pause: ["core/parking.js", "findPause(queue, task, draft.now)", "undefined"],
   sharp: ["ops/commands/parking.js", "await registry.replaceEpochs(queue);", ""],
@@ -44,6 +44,7 @@ export const GUARDS = {
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],
   receipt: ["router/runs.js", "draft.receipts.add(receipt)", "{}"],
+  update: ["router/updates.js", "draft.receipts.add(receipt);", ""],
   pin: ["core/decisions.js", "end.upgrade ? {", 'true ? { family: "f2",'],
 };
 

@@ -22,6 +22,8 @@ const CANCELLING = "The run is asked to stop. It stays open until a worker of it
 const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } = {
   start: runLines,
   signal: (_, { workflowId, name }) => [`Signal ${quote(name)} sent to ${quote(workflowId)}.`],
+  query: ({ result }) => JSON.stringify(result, null, 2).split("\n"),
+  update: ({ result }) => JSON.stringify(result, null, 2).split("\n"),
   cancel: [
     (run) => sections(run.status === "running" ? [CANCELLING] : [], runLines(run)),
     ({ cancelled, dryRun }) => [tallyLine(cancelled, "run", "cancelled", dryRun)],

@@ -43,6 +43,7 @@ export const DIAGNOSES: Record<Diagnosis["code"], Tone> = {
   executing: "busy",
   queued: "busy",
   waiting_for_signal: "busy",
+  waiting_for_condition: "busy",
   waiting_for_child: "busy",
   sleeping: "busy",
   completed: "good",

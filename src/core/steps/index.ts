@@ -5,9 +5,10 @@ import { type ChildClosed, type ChildStarted, child } from "./child.js";
 import type { StepKind } from "./kind.js";
 import { type SignalAwaited, signal } from "./signal.js";
 import { type TimerFired, type TimerStarted, timer } from "./timer.js";
+import { type ConditionAwaited, until } from "./until.js";
 
 /** The event that opens a step. */
-export type Command = (ActivityScheduled | ChildStarted | SignalAwaited | TimerStarted) & {
+export type Command = (ActivityScheduled | ChildStarted | ConditionAwaited | SignalAwaited | TimerStarted) & {
   /** The carried step that it took over. */
   carried?: number;
 };
@@ -19,6 +20,7 @@ export const STEPS: { [C in Command as C["type"]]: StepKind<C, StepOutcome> } = 
   activity_scheduled: activity,
   signal_awaited: signal,
   child_started: child,
+  condition_awaited: until,
   timer_started: timer,
 };
 

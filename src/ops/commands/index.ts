@@ -1,6 +1,7 @@
 // The table of commands. A key is the name on the command line, in `app.ops` and in the audit trail.
 
 import { abort, rollback, rollout, rollouts } from "./canary.js";
+import { query, update } from "./handlers.js";
 import { audit, builds, explain, failures, history, runs, status, workers } from "./looking.js";
 import { limits, pause, unpause } from "./parking.js";
 import { check, move } from "./replays.js";
@@ -11,7 +12,21 @@ import { cancel, retry, signal, terminate } from "./runs.js";
 import { start } from "./start.js";
 import { fail, requeue, tasks } from "./tasks.js";
 
-const RUNS = { start, signal, cancel, terminate, reset, retry, requeue, fail, pause, unpause, retention };
+const RUNS = {
+  start,
+  signal,
+  query,
+  update,
+  cancel,
+  terminate,
+  reset,
+  retry,
+  requeue,
+  fail,
+  pause,
+  unpause,
+  retention,
+};
 const LOOKING = { status, runs, failures, tasks, workers, builds, limits, explain, history, retirement, audit };
 const ROLLOUTS = { rollout, rollouts, abort, rollback, drain, resume, promote, check, move, retire };
 

@@ -2,6 +2,7 @@ import type { Commit } from "../../core/commit.js";
 import type { HistoryEvent } from "../../core/events.js";
 import { formatOf } from "../../core/format.js";
 import {
+  type Answer,
   type AuditEntry,
   type Gate,
   type GateRecord,
@@ -39,6 +40,7 @@ export class MemoryStore implements Store {
   readonly #tasks = new Map<string, Task>();
   /** When each expires. */
   readonly #receipts = new Map<string, number>();
+  readonly #answers = new Map<string, Answer>();
   readonly #gates = new Map<string, GateRecord>();
   readonly #queues = new Map<string, QueueRecord>();
   readonly #rollouts = new Map<string, Rollout>();
@@ -97,6 +99,10 @@ export class MemoryStore implements Store {
         this.#tasks.set(task.id, { ...task, format, version: task.version + 1 });
     }
     for (const gate of commit.gates) this.#gates.set(gate.id, gate);
+    for (const [receipt, answer] of commit.answers) {
+      this.#answers.set(receipt, answer);
+      this.#receipts.set(receipt, this.now() + RECEIPT_MS);
+    }
     for (const id of commit.receipts) this.#receipts.set(id, this.now() + RECEIPT_MS);
   }
 
@@ -145,6 +151,11 @@ export class MemoryStore implements Store {
 
   async hasReceipt(id: string): Promise<boolean> {
     return this.#remembers(id);
+  }
+
+  async answers(receipts: string[]): Promise<Map<string, Answer>> {
+    const known = receipts.filter((receipt) => this.#remembers(receipt) && this.#answers.has(receipt));
+    return new Map(known.map((receipt) => [receipt, structuredClone(this.#answers.get(receipt) as Answer)]));
   }
 
   async tasks(ids: string[]): Promise<Task[]> {

@@ -71,10 +71,18 @@ async function finish(connection: Connection, session: ClientSession, limit: Lim
 }
 
 /** No update can match more documents than it names, so the total is reached only if each found all of its own. */
-function updates({ grants, queues, gates, newRuns, pastRuns, changedTasks }: Commit): number {
+function updates({ grants, queues, gates, newRuns, pastRuns, changedTasks, answers }: Commit): number {
   const replaced = newRuns.filter(({ replaces }) => replaces !== undefined);
   const known = gates.filter(({ version }) => version > 1);
-  return grants.length + queues.length + known.length + replaced.length + pastRuns.length + changedTasks.length;
+  return (
+    grants.length +
+    queues.length +
+    known.length +
+    replaced.length +
+    pastRuns.length +
+    changedTasks.length +
+    answers.length
+  );
 }
 
 /** The server batches inserts that follow each other into one collection. */
@@ -108,6 +116,10 @@ function toWrites(collections: Collections, change: Commit, now: number): Write[
   insert("steps", segments);
   const receipts = change.receipts.map((_id) => ({ _id, expiresAt: new Date(now + RECEIPT_MS) }));
   insert("receipts", receipts);
+  for (const [_id, answer] of change.answers) {
+    const replacement = { answer: JSON.stringify(answer), expiresAt: new Date(now + RECEIPT_MS) };
+    add("receipts", { name: "replaceOne", filter: { _id }, replacement, upsert: true });
+  }
 
   // One delete and batched inserts cost the server about a quarter of an update for each run.
   const changedIds = change.changedRuns.map((run) => run.workflowId);

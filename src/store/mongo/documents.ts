@@ -30,7 +30,8 @@ export interface Documents {
     spec: string;
   };
   gates: Keyed<GateRecord, "id"> & { expiresAt: Date };
-  receipts: { _id: string; expiresAt: Date };
+  /** `answer` is JSON text. */
+  receipts: { _id: string; expiresAt: Date; answer?: string };
   audit: Keyed<AuditEntry, "id"> & { expiresAt: Date };
   queues: Keyed<QueueRecord, "name">;
   rollouts: Keyed<Rollout, "queue">;

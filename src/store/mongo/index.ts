@@ -4,6 +4,7 @@ import type { Commit } from "../../core/commit.js";
 import type { HistoryEvent } from "../../core/events.js";
 import { formatOf } from "../../core/format.js";
 import {
+  type Answer,
   type AuditEntry,
   type Gate,
   type Lane,
@@ -136,6 +137,11 @@ class MongoStore implements Store {
 
   async hasReceipt(id: string): Promise<boolean> {
     return (await this.#find(this.#db.receipts, { _id: id })).length > 0;
+  }
+
+  async answers(receipts: string[]): Promise<Map<string, Answer>> {
+    const found = await this.#find(this.#db.receipts, { _id: { $in: receipts } });
+    return new Map(found.flatMap(({ _id, answer }) => (answer ? [[_id, JSON.parse(answer)]] : [])));
   }
 
   async tasks(ids: string[]): Promise<Task[]> {

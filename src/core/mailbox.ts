@@ -1,0 +1,44 @@
+import type { SignalReceived } from "./events.js";
+
+export interface Tally {
+  count: number;
+  bytes: number;
+}
+
+/** The signals and updates of a history that no decision is recorded to have taken, and the updates that have begun. */
+export class Mailbox {
+  /** Taken and not yet answered, by request id. */
+  readonly begun = new Map<string, SignalReceived>();
+  /** The first rules did not record what they took. After such a decision, only later ones are known to be unread. */
+  knownFrom = 0;
+  /** By their index. */
+  private readonly letters = new Map<number, { letter: SignalReceived; bytes: number }>();
+  private bytes = 0;
+
+  /** In the order in which they came. */
+  get unread(): SignalReceived[] {
+    return this.known().map(({ letter }) => letter);
+  }
+
+  get tally(): Tally {
+    if (this.knownFrom === 0) return { count: this.letters.size, bytes: this.bytes };
+    const known = this.known();
+    return { count: known.length, bytes: known.reduce((sum, { bytes }) => sum + bytes, 0) };
+  }
+
+  put(index: number, letter: SignalReceived, bytes: number): void {
+    this.letters.set(index, { letter, bytes });
+    this.bytes += bytes;
+  }
+
+  take(index: number): void {
+    const { letter, bytes = 0 } = this.letters.get(index) ?? {};
+    if (letter?.update) this.begun.set(letter.requestId as string, letter);
+    this.bytes -= bytes;
+    this.letters.delete(index);
+  }
+
+  private known(): { letter: SignalReceived; bytes: number }[] {
+    return [...this.letters].flatMap(([index, entry]) => (index >= this.knownFrom ? [entry] : []));
+  }
+}
