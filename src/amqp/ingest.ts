@@ -15,8 +15,6 @@ const REJECTED = ".rejected";
 const PREFETCH = 500;
 const RETRY_MS = 500;
 const LAST_STORES_MS = 10_000;
-/** amqplib writes a message's headers into 64 KiB. */
-const MOST_HEADER_BYTES = 48 * 1024;
 
 /** What waiting will not mend. Any other failure is not the message's fault. */
 const UNUSABLE: ErrorCode[] = [
@@ -140,7 +138,13 @@ export class Ingest {
   private async reject(message: PlainMessage, error: unknown): Promise<void> {
     const { context, rejectedQueue } = this;
     const reason = toFailure(error).message;
-    const send = (): Promise<boolean> => plainQueues(context).send(rejectedQueue, rejected(message, reason));
+    const sendAs = (copy: PlainMessage, why: string): Promise<boolean> =>
+      plainQueues(context).send(rejectedQueue, rejected(copy, why));
+    const send = (): Promise<boolean> =>
+      sendAs(message, reason).catch((failure) => {
+        if (!hasCode(failure, "invalid_argument")) throw failure;
+        return sendAs({ body: message.body, properties: {} }, `${reason} Only its body could be kept.`);
+      });
     if (!(await send()) && !(await ensureQueue(context, rejectedQueue).then(send))) {
       throw new KinrouteError("unavailable", `The queue ${quote(rejectedQueue)} does not take messages.`);
     }
@@ -151,13 +155,12 @@ export class Ingest {
 /** What RabbitMQ would act on again moves aside: it would expire the copy, refuse it, or send it to other queues too. */
 function rejected({ body, properties }: PlainMessage, reason: string): PlainMessage {
   const { expiration, userId, headers: { CC, ...own } = {}, ...kept } = properties;
-  const fits = Buffer.byteLength(JSON.stringify(own)) <= MOST_HEADER_BYTES;
   const headers = {
-    ...(fits && own),
+    ...own,
     "x-kinroute-expiration": expiration,
     "x-kinroute-user-id": userId,
     "x-kinroute-cc": CC,
-    "x-kinroute-reason": fits ? reason : `${reason} Its headers were too large to keep.`,
+    "x-kinroute-reason": reason,
   };
   return { body, properties: { ...kept, headers, persistent: true } };
 }

@@ -59,6 +59,9 @@ export interface PlainQueues {
   ): Promise<Subscription>;
   /** The next waiting message, without counting as a consumer. */
   take(queue: string): Promise<PlainDelivery | undefined>;
-  /** Through the default exchange. Resolves once confirmed, which waits out an alarm, and says whether the queue exists. */
+  /**
+   * Through the default exchange. Resolves once confirmed, which waits out an alarm, and says whether the queue exists.
+   * Rejects with `invalid_argument` if the properties cannot be written.
+   */
   send(queue: string, message: PlainMessage): Promise<boolean>;
 }

@@ -34,6 +34,24 @@ test.concurrent("a workflow's activity is a request, and only the answer to its 
   t.expect(await run.result()).toBe("in time");
 });
 
+test.concurrent("a pause and a limit hold requests back", async (t) => {
+  const { app, bridge, consumer, diagnosed } = await plainBed(t);
+  const render = defineActivity({ name: "render", limit: { concurrency: 1 } });
+  const { next, requests } = await consumer("v1");
+  await bridge("v1");
+  await app.ops.pause(queue);
+  const runs = await Promise.all([1, 2].map((n) => app.start(render, n, { queue, id: `run-${n}` })));
+  await diagnosed("run-1", { code: "paused" });
+  t.expect(requests).toEqual([]);
+  await app.ops.unpause(queue);
+  const first = await next();
+  await diagnosed(first.body === "1" ? "run-2" : "run-1", { code: "limited" });
+  t.expect(requests).toEqual([]);
+  first.send('{"result": 0}');
+  (await next()).send('{"result": 0}');
+  t.expect(await Promise.all(runs.map((run) => run.result()))).toEqual([0, 0]);
+});
+
 test.concurrent("an answer that cannot be read fails its attempt with the cause", async (t) => {
   const { start, bridge, consumer } = await plainBed(t);
   const { next } = await consumer("v1");

@@ -46,9 +46,11 @@ test.concurrent("two builds go through a rollout, a drain and a resume", { timeo
   const killOld = await deploy("v1");
   await deploy("v2");
   t.expect(await served()).toEqual(["v1 on v1"]);
-  await app.ops.promote(queue, "v2", { percent: 50 });
-  t.expect(await served()).toEqual(["v1 on v1", "v2 on v2"]);
-  await app.ops.promote(queue, "v2");
+  await app.ops.rollout(queue, "v2", { steps: [50, 100], bake: "2s" });
+  const pairs = new Set<string>();
+  while ((await app.ops.rollouts(queue)).status === "running") for (const pair of await served()) pairs.add(pair);
+  t.expect(await app.ops.rollouts(queue)).toMatchObject({ status: "promoted" });
+  t.expect(pairs).toEqual(new Set(["v1 on v1", "v2 on v2"]));
   t.expect(await served()).toEqual(["v2 on v2"]);
 
   await app.ops.drain(queue, "v1");

@@ -75,12 +75,13 @@ test.concurrent("a message that cannot be used is rejected whole, with its reaso
     [Buffer.from('{"id": " "}'), "is empty"],
     [Buffer.from('{"id": "taken"}'), "belongs to a run of the workflow"],
     [Buffer.from("{}"), "no message_id"],
-    [Buffer.from("{}"), "longer than 255|control character", { messageId: "a\nb" }],
+    [Buffer.from("{}"), "control character", { messageId: "a\nb" }],
+    [Buffer.from("{}"), "Only its body", { headers: { trace: "x".repeat(65_480) } }],
   ] as const) {
     await send(body, properties);
     const { content, properties: got } = await nextRejected();
     t.expect(content.equals(body)).toBe(true);
-    t.expect(got.headers["x-kinroute-reason"]).toMatch(new RegExp(reason));
+    t.expect(got.headers["x-kinroute-reason"]).toContain(reason);
   }
 
   const copies = named("copies");

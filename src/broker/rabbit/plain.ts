@@ -1,6 +1,6 @@
-import type { Channel, ChannelModel, ConfirmChannel, Message } from "amqplib";
-import { KinrouteError } from "../../core/errors.js";
-import { printable } from "../../core/names.js";
+import { type Channel, type ChannelModel, type ConfirmChannel, IllegalOperationError, type Message } from "amqplib";
+import { KinrouteError, toFailure } from "../../core/errors.js";
+import { invalid, printable } from "../../core/names.js";
 import type { PlainDelivery, PlainMessage, PlainQueues, QueueCounts, Subscription } from "../plain.js";
 import { isNotFound, ReopeningChannel, unavailable } from "./channel.js";
 import { type Guard, settlement } from "./consumers.js";
@@ -67,21 +67,15 @@ export class PlainChannels implements PlainQueues {
     });
   }
 
-  async send(queue: string, { body, properties }: PlainMessage): Promise<boolean> {
+  async send(queue: string, message: PlainMessage): Promise<boolean> {
+    const channel = await this.#publishing.get().catch((error) => Promise.reject(explain(error)));
     const sending: Sending = { queue, routed: true };
-    try {
-      const channel = await this.#publishing.get();
-      this.#unconfirmed.add(sending);
-      await new Promise<void>((resolve, reject) => {
-        const onConfirm = (error: unknown): void => (error ? reject(error) : resolve());
-        channel.sendToQueue(queue, body, { ...properties, mandatory: true }, onConfirm);
-      });
-      return sending.routed;
-    } catch (error) {
-      throw explain(sending.failure ?? (error as Error));
-    } finally {
-      this.#unconfirmed.delete(sending);
-    }
+    this.#unconfirmed.add(sending);
+    return new Promise<boolean>((resolve, reject) => {
+      publish(channel, queue, message, (error) =>
+        error ? reject(explain(sending.failure ?? error)) : resolve(sending.routed),
+      );
+    }).finally(() => this.#unconfirmed.delete(sending));
   }
 
   #watch(channel: ConfirmChannel): void {
@@ -92,6 +86,20 @@ export class PlainChannels implements PlainQueues {
     channel.on("error", (error) => {
       for (const sending of this.#unconfirmed) sending.failure = error;
     });
+  }
+}
+
+function publish(
+  channel: ConfirmChannel,
+  queue: string,
+  { body, properties }: PlainMessage,
+  onConfirm: (error: Error | null) => void,
+): void {
+  try {
+    channel.sendToQueue(queue, body, { ...properties, mandatory: true }, onConfirm);
+  } catch (error) {
+    if (error instanceof IllegalOperationError) throw explain(error);
+    throw invalid(`The message's properties cannot be sent: ${toFailure(error).message}.`);
   }
 }
 
