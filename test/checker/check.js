@@ -15,7 +15,17 @@ export function check(records, { slackMs = 0 } = {}) {
   const facts = index(records);
   const report = (rule, message) => violations.push({ rule, message });
   const ofRouting = [supported, pinned, oneLease, oneResult, sharpDrain, sharpPause, withinLimits, noPermitLeaks];
-  const ofRuns = [signalledOnce, readOrCounted, undoneLast, undoneWholly, ended, finished, finishedStay, patchesHold];
+  const ofRuns = [
+    ingestedOnce,
+    signalledOnce,
+    readOrCounted,
+    undoneLast,
+    undoneWholly,
+    ended,
+    finished,
+    finishedStay,
+    patchesHold,
+  ];
   for (const rule of [...ofRouting, ...ofRuns]) rule(facts, report, slackMs);
   return violations;
 }
@@ -266,6 +276,23 @@ function ended({ all, acts, current }, report) {
       terminate: run.status === "terminated",
     };
     if (heard[action] === false) report("lost", `${workflowId} is ${run.status}, as if it had had no ${action}`);
+  }
+}
+
+/** A confirmed message makes one run. Its one result is the answer to the request of the lease that it counts under. */
+function ingestedOnce({ all }, report) {
+  const byId = groupBy(all("run"), ({ run }) => run.workflowId);
+  for (const { workflowId } of all("message")) {
+    const runs = byId.get(workflowId) ?? [];
+    const results = runs.flatMap(({ events }) => events.filter((event) => event.type === "activity_completed"));
+    if (runs.length !== 1 || results.length !== 1) {
+      report("not_ingested_once", `the message ${workflowId} made ${runs.length} runs with ${results.length} results`);
+      continue;
+    }
+    const [{ taskId, fence }] = results;
+    const answers = parse(runs[0].run.result)?.answers;
+    if (answers !== `${taskId}:${fence}`)
+      report("replaced_owner", `lease ${fence} of ${taskId} took ${answers}'s answer`);
   }
 }
 

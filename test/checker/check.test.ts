@@ -54,6 +54,7 @@ test.for([
       records.push(held, { ...held, was: 101, version: 102, fence: 102, to: 1000 });
     },
   ],
+  ["a message without a run", "not_ingested_once", (records) => records.push({ type: "message", workflowId: "none" })],
   ["a second result", "two_results", repeat("activity_completed")],
   [
     "a worker told that a discarded result counts",

@@ -3,6 +3,7 @@
 // Written by whoever drives the test:
 //   { type: "worker", workerId, buildId }              before it starts; a new id for each process; a key of BUILDS
 //   { type: "start", workflowId, name, input, family? } a start that returned; `family` if it named one
+//   { type: "message", workflowId }                    optional: a confirmed message to an ingest, whose run a bridge serves
 //   { type: "signal", workflowId, note }               a signal that returned
 //   { type: "result", workflowId, result }             optional: what `result()` gave a client
 //   { type: "report", taskId, workerId, fence }        optional: a `complete` that an HTTP worker was told is accepted
