@@ -30,6 +30,7 @@ export type { Ops, RequeueOptions, Selection } from "./ops/ops.js";
 export type { LimitView, PauseView } from "./ops/parking.js";
 export type { Retirement } from "./ops/retire.js";
 export type { BuildChange } from "./ops/rollout.js";
+export type { NamedScheduleOptions, ScheduleOptions, ScheduleView } from "./ops/schedules.js";
 export type { NamedStartOptions, StartOptions } from "./ops/start-request.js";
 export type { EventView, RunView, TaskView, WorkerView } from "./ops/views.js";
 export type { Logger } from "./runtime/host.js";

@@ -6,6 +6,13 @@ import { checkId, checkName, invalid, quote } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
 import type { Received } from "../core/received.js";
 import { Ops } from "../ops/ops.js";
+import {
+  type NamedScheduleOptions,
+  type ScheduleOptions,
+  type ScheduleView,
+  scheduleSpec,
+  scheduleView,
+} from "../ops/schedules.js";
 import { type NamedStartOptions, type StartOptions, startRequest } from "../ops/start-request.js";
 import type { Context } from "../router/context.js";
 import { Router } from "../router/router.js";
@@ -68,6 +75,7 @@ export class App {
   ): Promise<RunHandle> {
     const { host } = this.open().context;
     const request = startRequest(what, input, options, this.settings.current);
+    request.buildId = this.settings.buildId;
     const runId = host.id();
     const started = await briefly(host, () => this.open().runs.start(request, runId));
     const { queue, pinnedBy, workflowId } = started.run;
@@ -77,6 +85,24 @@ export class App {
       host.log.warn({}, message);
     }
     return new RunHandle(this.router, this.ops, workflowId, started);
+  }
+
+  /** Creates a schedule, or changes it. It is safe to call at every boot: a pause and the times that are due stay. */
+  schedule<I, O>(
+    id: string,
+    definition: WorkflowDefinition<I, O> | ActivityDefinition<I, O>,
+    input: NoInfer<I>,
+    options: ScheduleOptions,
+  ): Promise<ScheduleView>;
+  schedule(id: string, type: string, input: unknown, options: NamedScheduleOptions): Promise<ScheduleView>;
+  async schedule(
+    id: string,
+    what: WorkflowDefinition | ActivityDefinition | string,
+    input: unknown,
+    options: NamedScheduleOptions,
+  ): Promise<ScheduleView> {
+    const spec = scheduleSpec(id, what, input, options);
+    return scheduleView(await briefly(this.open().context.host, () => this.open().schedules.set(spec)));
   }
 
   run<O = unknown>(id: string): RunHandle<O> {

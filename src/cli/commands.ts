@@ -30,14 +30,23 @@ export function addCommands(program: Parser): void {
     for (const [name, declared] of Object.entries(commands)) {
       const forms = formsOf(declared);
       const summaries = forms.map(({ summary }) => summary);
-      const parser = program
-        .command(name)
+      const parser = parserFor(program, name)
         .summary(summaries[0] as string)
         .description(summaries.join(".\n"));
       addFields(parser, forms);
       parser.action(() => execute(name, forms, parser.args, parser.optsWithGlobals()));
     }
   }
+}
+
+/** `schedulePause` is `pause` below `schedule`. */
+function parserFor(program: Parser, name: string): Parser {
+  const [first = name, second] = name.split(/(?=[A-Z])/);
+  if (!second) return program.command(first);
+  const parent = program.commands.find((command) => command.name() === first) ?? program.command(first);
+  const parser = parent.command(second.toLowerCase());
+  parent.description(`One ${first}: ${parent.commands.map((command) => command.name()).join(", ")}`);
+  return parser;
 }
 
 async function execute(name: string, forms: Command[], args: string[], flags: Flags): Promise<void> {

@@ -15,6 +15,8 @@ const VALUES: Record<string, string> = {
   to: "family",
   on: "build",
   timeout: "duration",
+  delay: "duration",
+  catchUp: "duration",
   bake: "duration",
   steps: "percents",
   since: "time",

@@ -1,5 +1,6 @@
 import type { HistoryEvent } from "./events.js";
 import type { Answer, GateRecord, Run, Task } from "./model.js";
+import type { Schedule } from "./schedules.js";
 
 /**
  * Everything that one transaction writes. It applies whole, or not at all if any of its conditions fails.
@@ -31,6 +32,8 @@ export interface Commit {
   raisedTasks: { ids: string[]; format: number }[];
   /** Condition: the stored version is one less, or there is none for version 1. Kept while its rate needs it. */
   gates: GateRecord[];
+  /** Condition: the stored one has the revision `was` or, without that, there is none. */
+  schedules: { schedule: Schedule; was?: string }[];
   /** Request ids to remember. Condition: none is known. */
   receipts: string[];
   /** The answers of updates. Each is kept as long as a receipt, and replaces the one from before a reset. */
@@ -52,6 +55,7 @@ export function emptyCommit(): Commit {
     abortedTasks: [],
     raisedTasks: [],
     gates: [],
+    schedules: [],
     receipts: [],
     answers: [],
     queues: [],

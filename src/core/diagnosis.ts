@@ -1,4 +1,5 @@
 import { activeWorkers, type Fleet, findGap } from "./coverage.js";
+import { awaitsBeginning } from "./delays.js";
 import { FORMAT, formatOf, unsupportedFormat } from "./format.js";
 import type { Kind, Pause, QueueRecord, Run, Task } from "./model.js";
 import { commandLine, quote, shellFlag } from "./names.js";
@@ -18,6 +19,7 @@ export interface Diagnosis {
     | "unknown_type"
     | "paused"
     | "limited"
+    | "delayed"
     | "retrying"
     | "executing"
     | "queued"
@@ -108,6 +110,8 @@ function diagnoseLimit(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
 }
 
 function diagnoseTasks(run: Run, tasks: Task[], fleet: Fleet): Diagnosis | undefined {
+  const unbegun = tasks.find(awaitsBeginning);
+  if (unbegun) return { code: "delayed", message: `The run begins at ${time(unbegun.at)}.`, remedy: null };
   const dead = tasks.find((task) => task.state === "dead");
   if (dead) {
     const giveUp =

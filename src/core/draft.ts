@@ -50,6 +50,8 @@ export class Draft {
   readonly grants = new Map<string, string>();
   /** Those that it takes permits of. */
   readonly gates = new Set<Gate>();
+  /** The schedule whose time the run that it begins is for. */
+  readonly schedules: Commit["schedules"] = [];
   /** The version of each queue record that a pin was taken from without reading it. */
   readonly queues = new Map<string, number>();
   private readonly loaded: { state: RunState; run: Run; length: number } | undefined;
@@ -150,6 +152,7 @@ export class Draft {
     for (const { id, version, spent } of this.gates) {
       if (!commit.gates.some((gate) => gate.id === id)) commit.gates.push({ id, version: version + 1, spent });
     }
+    commit.schedules.push(...this.schedules);
     commit.receipts.push(...this.receipts);
     for (const entry of this.answers) commit.answers.push(entry);
     for (const [name, version] of this.queues) {

@@ -25,6 +25,7 @@ export type ErrorCode =
   | "run_closed"
   | "run_not_retryable"
   | "compensated"
+  | "schedule_not_found"
   | "unknown_queue"
   | "unknown_build"
   | "unknown_family"

@@ -69,6 +69,8 @@ export interface Start extends Pin, Formatted {
   parent?: { workflowId: string; runId: string; step: number };
   /** When its first task is due, where that is later. The workflow's clock begins then. */
   beginsAt?: number;
+  /** The span that began its chain, or its parent's, as W3C Trace Context writes it. */
+  traceparent?: string;
   tags?: Tags;
   /** Those of the run that it follows. */
   orphans?: string[];
@@ -193,6 +195,10 @@ export interface Task extends Lane<TaskKind>, TaskProgress {
   message?: Message;
   /** Only on the first task of a run, whose input is then the run's. */
   start?: Start;
+  /** Only on the first task of a start with a delay. */
+  beginsAt?: number;
+  /** Only on an activity: that of its run. */
+  traceparent?: string;
 }
 
 /** What is stored of a limit, for one type of a task queue or one key of it. */

@@ -98,9 +98,10 @@ export const CANCELLED: Outcome = {
 export function cancel(draft: Draft, state: RunState): boolean {
   if (state.cancelRequested || state.run.status === "cancelled") return false;
   requireOpen(state);
-  // A retry run that has not begun has nothing to undo, and its backoff may be long.
-  const unbegunRetry = state.run.start.origin === "retry" && state.workflowTaskId === state.taskId("w0");
-  if (state.run.kind === "activity" || unbegunRetry) {
+  // A run that has not begun has nothing to undo, and its delay or backoff may be long.
+  const { origin, beginsAt = 0 } = state.run.start;
+  const unbegun = (origin === "retry" || beginsAt > draft.now) && state.workflowTaskId === state.taskId("w0");
+  if (state.run.kind === "activity" || unbegun) {
     close(draft, state, CANCELLED);
   } else {
     tell(draft, state, { type: "cancel_requested", rules: RULES });

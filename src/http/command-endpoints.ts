@@ -46,9 +46,9 @@ function commandEndpoint(name: string, command: Command, [line, id]: [EndpointLi
     refusals: command.refusals as Reason[] | undefined,
     command: true,
   };
-  return endpoint(line, { ...spec, ...parts }, (fields, { ops, caller = {} }) => {
+  return endpoint(line, { ...spec, ...parts }, (fields, { ops, caller, traceparent }) => {
     const input = Object.keys(command.input).map((field) => [field, fields[spelt(field)]]);
-    return ops.perform(name, command, Object.fromEntries(input), caller);
+    return ops.perform(name, command, Object.fromEntries(input), { ...caller, traceparent });
   });
 }
 

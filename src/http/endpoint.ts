@@ -15,6 +15,8 @@ export interface Exchange {
   calls: Calls;
   /** Only for a command. */
   caller?: Caller;
+  /** The request's header. */
+  traceparent?: string;
   /** Makes the answer a 201. */
   created(): void;
 }

@@ -16,6 +16,7 @@ export const STATUSES = {
   not_found: 404,
   run_not_found: 404,
   task_not_found: 404,
+  schedule_not_found: 404,
   unknown_queue: 404,
   unknown_build: 404,
   unknown_family: 404,

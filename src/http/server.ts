@@ -88,7 +88,14 @@ function addEndpoint(fastify: FastifyInstance, app: App, calls: Calls, endpoint:
       checkEncoding(request.url);
       checkNamespace(app, request);
       const perform = endpoint.accept(request);
-      const exchange = { app, ops: app.ops.from(`http ${request.ip}`), calls, created: () => void reply.code(201) };
+      const traceparent = request.headers.traceparent?.toString();
+      const exchange = {
+        app,
+        ops: app.ops.from(`http ${request.ip}`),
+        calls,
+        traceparent,
+        created: () => void reply.code(201),
+      };
       if (endpoint.command) return calls.answer(reply, (caller) => perform({ ...exchange, caller }));
       const answer = await perform(exchange);
       return isRefusal(answer) ? deny(reply, [answer.refused, answer.message]) : toWire(answer);

@@ -68,6 +68,7 @@ export const RunView = view("Run", {
   parentWorkflowId: text.nullable(),
   tags: z.record(text, text),
   startedAt: time,
+  beginsAt: time.nullable().describe("Where a delay, or the backoff of a retry run, makes that later than its start."),
   closedAt: time.nullable(),
 });
 export type RunView = z.infer<typeof RunView>;
@@ -94,6 +95,7 @@ export function runView(run: Run, diagnosis: Diagnosis, unreadSignals?: number):
     parentWorkflowId: start.parent?.workflowId ?? null,
     tags: { ...run.tags },
     startedAt: new Date(start.at),
+    beginsAt: date(start.beginsAt),
     closedAt: date(run.closedAt),
   };
 }

@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { within } from "../runtime/host.js";
+import { traceRun } from "../runtime/traces.js";
 import { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import { Deliveries } from "./deliveries.js";
@@ -15,6 +16,7 @@ import { Registry } from "./registry.js";
 import { Mover } from "./rollouts/mover.js";
 import { Rollouts } from "./rollouts/rollouts.js";
 import { RunCalls } from "./runs.js";
+import { Schedules } from "./schedules.js";
 import { Sweeper } from "./sweeper.js";
 import { TaskCalls } from "./tasks.js";
 import { Updates } from "./updates.js";
@@ -30,6 +32,7 @@ export class Router extends EventEmitter<Happenings> {
   readonly registry: Registry;
   readonly deliveries: Deliveries;
   readonly runs: RunCalls;
+  readonly schedules: Schedules;
   readonly tasks: TaskCalls;
   readonly waiters: Waiters;
   readonly updates: Updates;
@@ -53,6 +56,7 @@ export class Router extends EventEmitter<Happenings> {
     this.registry = new Registry(context, this.dispatcher);
     this.deliveries = new Deliveries(context, this.committer);
     this.runs = new RunCalls(context, this.committer, this.registry, this.deliveries);
+    this.schedules = new Schedules(context, this.committer, this.runs);
     this.tasks = new TaskCalls(context, this.committer, this.registry, this.dispatcher);
     this.waiters = new Waiters(context);
     this.updates = new Updates(context, this.committer, this.registry, this.waiters);
@@ -68,11 +72,13 @@ export class Router extends EventEmitter<Happenings> {
       this.lostHints,
       this.orphans,
       this.parking,
+      this.schedules,
       this.rollouts,
     );
     this.on("fact", (fact) => this.rollouts.counting.countFact(fact));
     this.on("closed", (run, buildId) => this.rollouts.counting.countClose(run, buildId));
     this.on("delayed", (task) => this.deliveries.expect(task));
+    this.on("closed", traceRun);
     this.on("stirred", (gate) => this.parking.stir(gate));
   }
 

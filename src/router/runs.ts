@@ -10,10 +10,12 @@ import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
 import { carry, receiptOf, signal } from "../core/signals.js";
 import type { Tags } from "../core/tags.js";
+import { traceStart } from "../runtime/traces.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
 import { readHistories } from "./histories.js";
+import type { Reads } from "./operation.js";
 import type { Registry } from "./registry.js";
 
 export interface StartRequest extends Omit<RunSpec, "runId" | "workflowId">, Formatted {
@@ -24,6 +26,10 @@ export interface StartRequest extends Omit<RunSpec, "runId" | "workflowId">, For
   family?: string;
   starter?: string;
   reuse?: boolean;
+  delayMs?: number;
+  /** For its span: the parent, where that is not the active span, and the build of the starting process. */
+  traceparent?: string;
+  buildId?: string;
 }
 
 /** Calls on a run. Their arguments are already checked. */
@@ -41,9 +47,10 @@ export class RunCalls {
   }
 
   /** Repeating it with the same `runId` finds its own run, even a closed one with `reuse`. */
-  start(request: StartRequest, runId = this.context.host.id()): Promise<{ run: Run; created: boolean }> {
-    const { workflowId = runId, kind, type, queue, input, family, starter, reuse, format, tags } = request;
-    return this.committer.submit({
+  async start(request: StartRequest, runId = this.context.host.id()): Promise<{ run: Run; created: boolean }> {
+    const { workflowId = runId, reuse } = request;
+    const trace = traceStart(request.type, request.traceparent);
+    const started = await this.committer.submit({
       workflowId,
       bytes: request.input?.length,
       anyFormat: !reuse,
@@ -55,16 +62,33 @@ export class RunCalls {
           checkSameType(existing, request);
           return { run: existing, created: own };
         }
-        const spec = { workflowId, runId, kind, type, queue, input };
-        // A start by name has no definition to take a limit from.
-        const declared = request.policy?.stated && (await this.registry.queue(draft, reads, queue));
-        const limit = limitOf(declared, request);
-        requireKey(type, limit, input);
-        const policy = limit ? ({ ...request.policy, limit } as ActivityPolicy) : request.policy;
-        const pinned = await this.registry.pin(draft, reads, spec, { request: family, starter });
-        return { run: beginRun(draft, spec, { origin: "start", policy, format, tags, ...pinned }).run, created: true };
+        return {
+          run: await this.begin(draft, reads, request, { workflowId, runId }, trace.traceparent),
+          created: true,
+        };
       },
     });
+    if (started.created) trace.end(started.run, request.buildId);
+    return started;
+  }
+
+  /** Pins a new run, and begins it. */
+  async begin(
+    draft: Draft,
+    reads: Reads,
+    request: StartRequest,
+    { workflowId, runId }: Pick<Run, "workflowId" | "runId">,
+    traceparent: string | undefined,
+  ): Promise<Run> {
+    const { kind, type, queue, input, family, starter, format, tags, delayMs } = request;
+    const spec = { workflowId, runId, kind, type, queue, input };
+    // A start by name has no definition to take a limit from.
+    const declared = request.policy?.stated && (await this.registry.queue(draft, reads, queue));
+    const limit = limitOf(declared, request);
+    requireKey(type, limit, input);
+    const policy = limit ? ({ ...request.policy, limit } as ActivityPolicy) : request.policy;
+    const pinned = await this.registry.pin(draft, reads, spec, { request: family, starter });
+    return beginRun(draft, spec, { origin: "start", policy, format, tags, traceparent, ...pinned }, delayMs).run;
   }
 
   /** With `chainId`, a later use of the workflow id is not reached. */

@@ -13,6 +13,7 @@ import type { Parking } from "./parking.js";
 import { IDLE_TRANSACTION_MS, type Registry } from "./registry.js";
 import { Purger } from "./retention.js";
 import type { Rollouts } from "./rollouts/rollouts.js";
+import type { Schedules } from "./schedules.js";
 import { Turns } from "./turns.js";
 
 const TASKS_PER_PASS = 500;
@@ -32,6 +33,7 @@ export class Sweeper {
   private readonly orphans: Orphans;
   private readonly parking: Parking;
   private readonly rollouts: Rollouts;
+  private readonly schedules: Schedules;
   private readonly purger: Purger;
   private readonly turns = { delayed: new Turns(), leased: new Turns() };
   private readonly waking = new Set<string>();
@@ -45,6 +47,7 @@ export class Sweeper {
     lostHints: LostHints,
     orphans: Orphans,
     parking: Parking,
+    schedules: Schedules,
     rollouts: Rollouts,
   ) {
     this.context = context;
@@ -54,6 +57,7 @@ export class Sweeper {
     this.purger = new Purger(context);
     this.orphans = orphans;
     this.parking = parking;
+    this.schedules = schedules;
     this.rollouts = rollouts;
   }
 
@@ -68,6 +72,7 @@ export class Sweeper {
     void retention.now();
     this.loops = [
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
+      loop("Starting scheduled runs", 1000, () => this.schedules.fireDue()),
       loop("Expiring leases", Math.min(1000, leaseMs / 2), () => this.wakeDue("leased")),
       loop("Replacing lost hints", 1000, () => this.lostHints.replace()),
       loop("Bringing parked tasks back", 1000, () => this.parking.openGates()),

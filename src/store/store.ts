@@ -17,6 +17,7 @@ import type {
 import type { Retention } from "../core/retention.js";
 import type { BriefRollout, Rollout } from "../core/rollout/record.js";
 import type { Tally } from "../core/rollout/tally.js";
+import type { Schedule } from "../core/schedules.js";
 import type { RunFilter } from "../core/selection.js";
 
 /** Up to `limit` records in a fixed order of their ids, starting after the id `after`. */
@@ -107,6 +108,10 @@ export interface Store {
   parkedGates(page: Page): Promise<string[]>;
   /** The head of the gate's line, without the tasks above `format` and without inputs. */
   parked(gate: string, format: number, limit: number): Promise<Task[]>;
+
+  /** By id. With `dueBy`, those whose `dueAt` is no later; that costs by their number. */
+  schedules(filter: { id?: string; dueBy?: number }, page: Page): Promise<Schedule[]>;
+  removeSchedule(id: string): Promise<void>;
 
   queues(name?: string): Promise<QueueRecord[]>;
   /** Writes it if the stored version is one less (none for version 1), and says whether it did. */

@@ -5,13 +5,17 @@ import { MemoryExchange } from "../broker/memory/index.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { KinrouteError } from "../core/errors.js";
 import type { Task } from "../core/model.js";
+import { invalid } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
+import { parseTime } from "../core/time.js";
 import type { Logger } from "../runtime/host.js";
 import { MemoryStore } from "../store/memory/index.js";
 import type { Worker } from "../worker/worker.js";
 import { Clock } from "./clock.js";
 
 export interface TestAppOptions extends Pick<ConnectOptions, "buildId" | "current" | "supported"> {
+  /** The clock's first instant: a date, ISO 8601, or milliseconds since the epoch. Default: the real time. */
+  now?: Date | string | number;
   /** How long, in real time, `advance` waits for an attempt of an activity before it moves on. Default 1s. */
   patience?: Duration;
   /** Default: closed runs are kept. */
@@ -31,7 +35,7 @@ const consoleLogger: Logger = {
 
 /** An app with its own store, broker and clock, all in memory. It reads no environment variable. */
 export function createTestApp(options: TestAppOptions = {}): TestApp {
-  checkOptions("createTestApp", options, ["buildId", "current", "supported", "patience", "retention", "logger"]);
+  checkOptions("createTestApp", options, ["buildId", "current", "supported", "now", "patience", "retention", "logger"]);
   return new TestApp(options);
 }
 
@@ -43,8 +47,8 @@ export class TestApp extends App {
   private deadlines = new Map<string, number>();
 
   /** @internal */
-  constructor({ patience = "1s", retention = FOR_EVER, logger = consoleLogger, ...identity }: TestAppOptions) {
-    const clock = new Clock(logger);
+  constructor({ now, patience = "1s", retention = FOR_EVER, logger = consoleLogger, ...identity }: TestAppOptions) {
+    const clock = new Clock(logger, firstInstant(now));
     const { host } = clock;
     const services = {
       host,
@@ -56,14 +60,14 @@ export class TestApp extends App {
     this.patienceMs = parseDuration("patience", patience);
   }
 
-  /** Skips time, stopping at each timer, retry, timeout, rate and end of a pause for the work that it causes. `advance(0)` skips none. */
+  /** Skips time, stopping at each timer, scheduled time, retry, timeout, rate and end of a pause for the work that it causes. `advance(0)` skips none. */
   async advance(duration: Duration): Promise<void> {
     // Only skips are counted: the real time that steps take must not push a last timer out of reach.
     let leftMs = parseDuration("time to advance", duration);
     for (;;) {
       await this.settle();
       await this.router.parking.settle();
-      await this.settle();
+      await this.settleSchedules();
       const waitMs = Math.max(0, (await this.nextDueAt()) - this.clock.now());
       if (leftMs === 0 && waitMs > 0) break;
       const skipMs = Math.min(waitMs, leftMs);
@@ -99,6 +103,19 @@ export class TestApp extends App {
     }
   }
 
+  /** A time that waits for the last run starts when that has closed, and may let the next one start. */
+  private async settleSchedules(): Promise<void> {
+    const { schedules, context } = this.router;
+    const revisions = async (): Promise<string> =>
+      (await context.store.schedules({}, { limit: Infinity })).map(({ revision }) => revision).join();
+    for (;;) {
+      await this.settle();
+      const before = await revisions();
+      while (await schedules.fireDue());
+      if (before === (await revisions())) return;
+    }
+  }
+
   private async nextDueAt(): Promise<number> {
     const { store } = this.router.context;
     const tasks: Task[][] = [];
@@ -107,10 +124,16 @@ export class TestApp extends App {
         tasks.push(await store.oldest(lane, state, Infinity, lane.kind === "message" ? 1 : Infinity));
       }
     }
-    return tasks
-      .flat()
-      .reduce((least, task) => (isTurnedAway(task) ? least : Math.min(least, task.at)), this.router.parking.dueAt);
+    const schedules = await store.schedules({}, { limit: Infinity });
+    const first = schedules.reduce((least, { nextAt = least }) => Math.min(least, nextAt), this.router.parking.dueAt);
+    return tasks.flat().reduce((least, task) => (isTurnedAway(task) ? least : Math.min(least, task.at)), first);
   }
+}
+
+function firstInstant(now: TestAppOptions["now"] = Date.now()): number {
+  const at = typeof now === "string" ? parseTime(now, Date.now()) : new Date(now).getTime();
+  if (!(at >= 0)) throw invalid("now must be a date from 1970 on: a Date, ISO 8601, or milliseconds.");
+  return at;
 }
 
 /** It would come back every 30 s for the same answer, so it is tried only at the stops that other work makes. */

@@ -1,14 +1,16 @@
 import { setImmediate as turn } from "node:timers/promises";
 import { type Host, type Logger, systemHost } from "../runtime/host.js";
 
-/** Real time, plus whatever has been skipped. */
+/** Real time from a first instant on, plus whatever has been skipped. */
 export class Clock {
   readonly host: Host;
+  private readonly offsetMs: number;
   private skippedMs = 0;
   private queued = 0;
   private readonly timers = new Set<{ dueAt: number; fire(): void }>();
 
-  constructor(log: Logger) {
+  constructor(log: Logger, beginsAt = Date.now()) {
+    this.offsetMs = beginsAt - Date.now();
     const real = systemHost(log);
     const elapsed = (): number => real.elapsed() + this.skippedMs;
     this.host = {
@@ -39,7 +41,7 @@ export class Clock {
   }
 
   now(): number {
-    return Date.now() + this.skippedMs;
+    return Date.now() + this.offsetMs + this.skippedMs;
   }
 
   /** A timer that was passed fires once, so upkeep costs one pass for each skip, however long. */

@@ -19,6 +19,8 @@ export interface ActivityContext {
   family: string;
   buildId: string;
   workflowId: string;
+  /** This attempt's span, to pass on as the W3C header of that name. Absent where nothing is traced. */
+  traceparent?: string;
 }
 
 // `run` is a method so that definitions with different inputs fit in one list.

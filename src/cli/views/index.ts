@@ -11,6 +11,7 @@ import { limitsLines, pauseChangeLines } from "./parking.js";
 import { resetLines, resetRunLines } from "./reset.js";
 import { retentionLines } from "./retention.js";
 import { auditLines, failuresLines, historyLines, runLines, runsLines, runsOfIdLines, tasksLines } from "./runs.js";
+import { scheduleLines, schedulesLines, triggeredLines } from "./schedules.js";
 
 type View<C> =
   C extends Command<infer S, infer _Args, infer Answer, infer _Progress>
@@ -63,6 +64,13 @@ const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } 
   check: [checkLines, checkLines],
   move: [moveLines, moveLines],
   retire: [retireLines, unneededLines],
+
+  schedules: schedulesLines,
+  scheduleSet: scheduleLines,
+  schedulePause: scheduleLines,
+  scheduleUnpause: scheduleLines,
+  scheduleTrigger: triggeredLines,
+  scheduleDelete: ({ id }) => [`Schedule ${quote(id)} is deleted. Its runs go on.`],
 };
 
 export function viewOf(name: string, form: number): View<Command> {

@@ -46,6 +46,7 @@ export const DIAGNOSES: Record<Diagnosis["code"], Tone> = {
   waiting_for_condition: "busy",
   waiting_for_child: "busy",
   sleeping: "busy",
+  delayed: "busy",
   completed: "good",
   cancelled: "idle",
   terminated: "idle",

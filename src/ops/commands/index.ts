@@ -1,4 +1,5 @@
 // The table of commands. A key is the name on the command line, in `app.ops` and in the audit trail.
+// One in camelCase is two words on the command line.
 
 import { abort, rollback, rollout, rollouts } from "./canary.js";
 import { query, update } from "./handlers.js";
@@ -9,6 +10,14 @@ import { reset } from "./reset.js";
 import { retention } from "./retention.js";
 import { drain, promote, resume, retire, retirement } from "./rollouts.js";
 import { cancel, retry, signal, terminate } from "./runs.js";
+import {
+  scheduleDelete,
+  schedulePause,
+  scheduleSet,
+  schedules,
+  scheduleTrigger,
+  scheduleUnpause,
+} from "./schedules.js";
 import { start } from "./start.js";
 import { fail, requeue, tasks } from "./tasks.js";
 
@@ -29,7 +38,8 @@ const RUNS = {
 };
 const LOOKING = { status, runs, failures, tasks, workers, builds, limits, explain, history, retirement, audit };
 const ROLLOUTS = { rollout, rollouts, abort, rollback, drain, resume, promote, check, move, retire };
+const SCHEDULES = { schedules, scheduleSet, schedulePause, scheduleUnpause, scheduleTrigger, scheduleDelete };
 
 /** As `--help` groups them. */
-export const GROUPS = { "Runs and tasks": RUNS, Looking: LOOKING, Rollouts: ROLLOUTS };
-export const COMMANDS = { ...RUNS, ...LOOKING, ...ROLLOUTS };
+export const GROUPS = { "Runs and tasks": RUNS, Looking: LOOKING, Rollouts: ROLLOUTS, Schedules: SCHEDULES };
+export const COMMANDS = { ...RUNS, ...LOOKING, ...ROLLOUTS, ...SCHEDULES };

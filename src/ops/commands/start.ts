@@ -49,7 +49,7 @@ export const start = command({
 });
 
 /** Asks the queue's workers. A type that none of them has is started all the same: its build may be on its way. */
-async function kindOf({ router, tell }: Call, queue: string, type: string): Promise<Kind> {
+export async function kindOf({ router, tell }: Call, queue: string, type: string): Promise<Kind> {
   const fleet = await router.registry.fleet();
   const queues = fleet.queues.map(({ name }) => name);
   if (queues.length > 0 && !queues.includes(queue)) {

@@ -23,6 +23,7 @@ import { isParked } from "../../core/parking.js";
 import type { Retention } from "../../core/retention.js";
 import type { BriefRollout, Rollout } from "../../core/rollout/record.js";
 import type { Tally } from "../../core/rollout/tally.js";
+import { dueAt, type Schedule } from "../../core/schedules.js";
 import { matches, type RunFilter } from "../../core/selection.js";
 import { paged, placeInTime, placeOf } from "../order.js";
 import { AUDIT_MS, RECEIPT_MS } from "../retention.js";
@@ -42,6 +43,7 @@ export class MemoryStore implements Store {
   readonly #receipts = new Map<string, number>();
   readonly #answers = new Map<string, Answer>();
   readonly #gates = new Map<string, GateRecord>();
+  readonly #schedules = new Map<string, Schedule>();
   readonly #queues = new Map<string, QueueRecord>();
   readonly #rollouts = new Map<string, Rollout>();
   readonly #tallies = new Map<string, Tally>();
@@ -74,6 +76,8 @@ export class MemoryStore implements Store {
       newTasks.every(({ id }) => !this.#tasks.has(id)) &&
       held.every(({ id, was }) => this.#tasks.get(id)?.version === was) &&
       commit.gates.every(({ id, version }) => (this.#gates.get(id)?.version ?? 0) === version - 1) &&
+      distinct(commit.schedules, ({ schedule }) => schedule.id) &&
+      commit.schedules.every(({ schedule, was }) => this.#schedules.get(schedule.id)?.revision === was) &&
       receipts.every((id) => !this.#remembers(id)) &&
       queues.every(([name, version]) => this.#queues.get(name)?.version === version)
     );
@@ -103,6 +107,7 @@ export class MemoryStore implements Store {
       this.#answers.set(receipt, answer);
       this.#receipts.set(receipt, this.now() + RECEIPT_MS);
     }
+    for (const { schedule } of commit.schedules) this.#schedules.set(schedule.id, schedule);
     for (const id of commit.receipts) this.#receipts.set(id, this.now() + RECEIPT_MS);
   }
 
@@ -227,6 +232,15 @@ export class MemoryStore implements Store {
   async parked(gate: string, format: number, limit: number): Promise<Task[]> {
     const line = where(this.#tasks, { gate }).filter((task) => isParked(task) && formatOf(task) <= format);
     return withoutInput(line.sort((a, b) => (a.parkedAt ?? 0) - (b.parkedAt ?? 0)).slice(0, limit));
+  }
+
+  async schedules({ id, dueBy }: { id?: string; dueBy?: number }, page: Page): Promise<Schedule[]> {
+    const isDue = (schedule: Schedule): boolean => dueBy === undefined || (dueAt(schedule) ?? Infinity) <= dueBy;
+    return copy(paged(where(this.#schedules, { id }).filter(isDue), (schedule) => schedule.id, page));
+  }
+
+  async removeSchedule(id: string): Promise<void> {
+    this.#schedules.delete(id);
   }
 
   async queues(name?: string): Promise<QueueRecord[]> {

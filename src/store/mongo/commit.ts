@@ -5,7 +5,7 @@ import { laneKey, type Task, type TaskProgress } from "../../core/model.js";
 import { GATE_MS, RECEIPT_MS } from "../retention.js";
 import type { Collections } from "./collections.js";
 import { type Connection, type Limit, LONG, QUICK } from "./connection.js";
-import { fromPastRun, fromRun, fromState, fromTask, segmentId } from "./documents.js";
+import { fromPastRun, fromRun, fromSchedule, fromState, fromTask, segmentId } from "./documents.js";
 import { isConflict, isUnconfirmed, unavailable } from "./errors.js";
 
 type Write = AnyClientBulkWriteModel<Document>;
@@ -71,17 +71,13 @@ async function finish(connection: Connection, session: ClientSession, limit: Lim
 }
 
 /** No update can match more documents than it names, so the total is reached only if each found all of its own. */
-function updates({ grants, queues, gates, newRuns, pastRuns, changedTasks, answers }: Commit): number {
+function updates({ grants, queues, gates, newRuns, pastRuns, changedTasks, answers, schedules }: Commit): number {
   const replaced = newRuns.filter(({ replaces }) => replaces !== undefined);
   const known = gates.filter(({ version }) => version > 1);
-  return (
-    grants.length +
-    queues.length +
-    known.length +
-    replaced.length +
-    pastRuns.length +
-    changedTasks.length +
-    answers.length
+  const revised = schedules.filter(({ was }) => was !== undefined);
+  return [grants, queues, known, replaced, pastRuns, changedTasks, answers, revised].reduce(
+    (sum, { length }) => sum + length,
+    0,
   );
 }
 
@@ -108,6 +104,11 @@ function toWrites(collections: Collections, change: Commit, now: number): Write[
     const fields = { version, spent, expiresAt: new Date(Math.max(now, ...spent.map(([until]) => until)) + GATE_MS) };
     if (version === 1) insert("gates", [{ _id, ...fields }]);
     else add("gates", { name: "updateOne", filter: { _id, version: version - 1 }, update: { $set: fields } });
+  }
+  for (const { schedule, was } of change.schedules) {
+    const replacement = fromSchedule(schedule);
+    if (was === undefined) insert("schedules", [replacement]);
+    else add("schedules", { name: "replaceOne", filter: { _id: schedule.id, revision: was }, replacement });
   }
   const segments = change.segments.map(({ runId, from, events }) => ({
     _id: segmentId(runId, from),

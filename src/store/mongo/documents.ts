@@ -15,6 +15,7 @@ import {
 import type { Retention } from "../../core/retention.js";
 import type { Rollout } from "../../core/rollout/record.js";
 import type { Tally } from "../../core/rollout/tally.js";
+import { dueAt, type Schedule } from "../../core/schedules.js";
 import { tagPairs, tagsOfPairs } from "../../core/tags.js";
 
 export type Keyed<T, K extends keyof T> = Omit<T, K> & { _id: string };
@@ -31,6 +32,7 @@ export interface Documents {
   };
   gates: Keyed<GateRecord, "id"> & { expiresAt: Date };
   /** `answer` is JSON text. */
+  schedules: Keyed<Schedule, "id"> & { dueAt?: number };
   receipts: { _id: string; expiresAt: Date; answer?: string };
   audit: Keyed<AuditEntry, "id"> & { expiresAt: Date };
   queues: Keyed<QueueRecord, "name">;
@@ -71,6 +73,14 @@ export function toPastRun({ _id, tags, startTags, ...fields }: Documents["past_r
 
 export function toRollout({ _id, ...fields }: Documents["rollouts"]): Rollout {
   return { queue: _id, ...fields };
+}
+
+export function fromSchedule(schedule: Schedule): Documents["schedules"] {
+  return { ...toDocument(schedule, "id"), dueAt: dueAt(schedule) };
+}
+
+export function toSchedule({ _id, dueAt: _, ...fields }: Documents["schedules"]): Schedule {
+  return { id: _id, ...fields };
 }
 
 export function toWorker({ _id, grants: _, ...fields }: Documents["workers"]): WorkerRecord {

@@ -22,6 +22,7 @@ import {
 import type { Retention } from "../../core/retention.js";
 import type { BriefRollout, Rollout } from "../../core/rollout/record.js";
 import type { Tally } from "../../core/rollout/tally.js";
+import type { Schedule } from "../../core/schedules.js";
 import type { RunFilter } from "../../core/selection.js";
 import { AUDIT_MS, TALLY_MS } from "../retention.js";
 import type { Counts, Heartbeat, Page, RunPage, Store, TaskFilter } from "../store.js";
@@ -36,6 +37,7 @@ import {
   toPastRun,
   toRollout,
   toRun,
+  toSchedule,
   toTask,
   toWorker,
   under,
@@ -202,6 +204,18 @@ class MongoStore implements Store {
 
   parked(gate: string, format: number, limit: number): Promise<Task[]> {
     return this.#call((db) => parked(db, gate, format, limit));
+  }
+
+  async schedules({ id, dueBy }: { id?: string; dueBy?: number }, { after, limit }: Page): Promise<Schedule[]> {
+    const filter = {
+      _id: id ?? (after === undefined ? undefined : { $gt: after }),
+      dueAt: dueBy === undefined ? undefined : { $lte: dueBy },
+    };
+    return (await this.#find(this.#db.schedules, filter, { sort: { _id: 1 }, limit })).map(toSchedule);
+  }
+
+  async removeSchedule(id: string): Promise<void> {
+    await this.#call(({ schedules }) => schedules.deleteOne({ _id: id }, QUICK));
   }
 
   async queues(name?: string): Promise<QueueRecord[]> {

@@ -78,6 +78,7 @@ export const MIGRATIONS: Migration[] = [
     gates: [EXPIRY],
   },
   { rollouts: [], tallies: [EXPIRY] },
+  { schedules: [{ name: "due", key: { dueAt: 1 } }] },
 ];
 
 /** There is no time limit: MongoDB would give up a large index at the limit, and every try would begin again. */
