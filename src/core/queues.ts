@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { findBuild, isDrained, workerStatus } from "./admission.js";
 import { findTrouble } from "./coverage.js";
 import { KinrouteError } from "./errors.js";
+import { supports } from "./families.js";
 import { BUILDS_PER_QUEUE } from "./limits.js";
 import { type Build, KINDS, type Pin, type QueueRecord, type WorkerRecord } from "./model.js";
 import { invalid, quote, UNVERSIONED } from "./names.js";
@@ -60,7 +61,27 @@ export function join(queue: QueueRecord, worker: WorkerRecord, workers: WorkerRe
   const times = { firstSeenAt: now, servingSince: now, lastHeartbeatAt: now };
   const build = { buildId, current, supported, kinds, format, ...times };
   const builds = [...queue.builds.filter((old) => !forgotten.includes(old)), build];
-  return { ...queue, builds, defaultFamily: queue.defaultFamily ?? current };
+  return { ...queue, builds, defaultFamily: takesDefault(queue, worker) ? current : queue.defaultFamily };
+}
+
+/** Whether the queue knows builds of the family, and none that could run a workflow of it. */
+export function hasOnlyActivities({ builds }: QueueRecord, family: string): boolean {
+  const runsWorkflows = (build: Build): boolean => build.kinds.includes("workflow") && supports(build, family);
+  return builds.some((build) => build.current === family) && !builds.some(runsWorkflows);
+}
+
+/** A queue's first build does, and so does its first with workflows, from builds of activities that serve it too. */
+function takesDefault(queue: QueueRecord, worker: WorkerRecord): boolean {
+  const { defaultFamily, managed, builds } = queue;
+  if (defaultFamily === undefined) return true;
+  const isFirstWithWorkflows = worker.kinds.includes("workflow") && !supports(worker, defaultFamily);
+  const owners = builds.filter((build) => build.current === defaultFamily);
+  return (
+    !managed &&
+    isFirstWithWorkflows &&
+    hasOnlyActivities(queue, defaultFamily) &&
+    owners.every((build) => supports(build, worker.current))
+  );
 }
 
 /** When any worker of the build, registered or gone, last sent a heartbeat and last claimed. */

@@ -3,6 +3,7 @@ import { findBuild } from "./admission.js";
 import { KinrouteError } from "./errors.js";
 import type { Build, QueueRecord } from "./model.js";
 import { quote, shellWord } from "./names.js";
+import { hasOnlyActivities } from "./queues.js";
 
 /** `done`: new runs have gone this way back already. */
 export interface WayBack {
@@ -34,6 +35,7 @@ export function findWayBack(queue: QueueRecord): WayBack {
   // No handover is on record, so the builds tell: the one promoted last or, if none was, the first to serve.
   const [earlier] = queue.builds
     .filter((build) => build.current !== family && (build.promotedAt !== undefined || build.servingSince < since))
+    .filter((build) => hasOnlyActivities(queue, family) || !hasOnlyActivities(queue, build.current))
     .sort((a, b) => (b.promotedAt ?? 0) - (a.promotedAt ?? 0) || a.servingSince - b.servingSince);
   if (earlier) return { from: family, to: earlier.current, at: 0 };
   const message = `No family had the new runs of queue ${quote(queue.name)} before ${quote(family)}.`;

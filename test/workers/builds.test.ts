@@ -105,3 +105,26 @@ test.concurrent("workers with different activities each lease only their own", a
   for (const run of runs) expect(await run.result()).toEqual(["two", "f1 on one"]);
   expect(new Set(results)).toEqual(new Set(["completed"]));
 });
+
+test.concurrent.for(["activities", "unversioned"])(
+  "a shared build of %s that boots first does not keep workflows from the first build that has them",
+  async (build) => {
+    const { app, queue, serve, start } = on(`boot-${build}`);
+    const caller = defineWorkflow({ name: "caller", run: (ctx) => ctx.activity(where) });
+    const early = await start(caller);
+    await serve(build, [where], { supported: "*" });
+    const between = await start(caller);
+    await serve("v1", [caller]);
+    await serve("v2", [caller]);
+    const runs = [early, between, await start(caller)];
+    expect(await Promise.all(runs.map((run) => run.result()))).toEqual(runs.map(() => `v1 on ${build}`));
+    await expect(app.ops.rollback(queue)).rejects.toMatchObject(coded("no_earlier_family"));
+  },
+);
+
+test.concurrent("a build that adds workflows takes no runs from one of activities that does not serve its family", async () => {
+  const { serve, start } = on("added");
+  await serve("v1", [where]);
+  await serve("v2", [idle, where]);
+  expect(await (await start(where)).result()).toBe("v1 on v1");
+});
