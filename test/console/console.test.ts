@@ -126,6 +126,21 @@ test("drain, promote and requeue show their effect, and change nothing until the
   expect(await run.result()).toBe("paid");
 });
 
+test("a build that lacks a type in use is promoted only by force", async () => {
+  const { app, page, server } = await setUp();
+  await startBuild(app, "v1");
+  await (await app.start(checkout, false, { queue: "orders" })).result();
+  await app.startWorker({ queue: "orders", buildId: "v2", workflows: [batch], activities: [charge] });
+  const dialog = page.getByRole("dialog");
+  await page.goto(`${server.url}/#/queue?queue=orders`);
+  await press(page.locator("tr[data-key=v2]"), "Promote");
+  await text(dialog).toContain('the workflow "checkout"');
+  expect(await dialog.getByRole("button", { name: "Promote" }).isDisabled()).toBe(true);
+  await dialog.getByLabel("Force").check();
+  await press(dialog, "Promote");
+  await expect.poll(async () => (await app.ops.builds("orders")).newRuns.compatibility).toBe("v2");
+});
+
 test("the token is asked for, kept for the tab and never put in a URL", async () => {
   const token = "operator-secret-0123456789";
   const { page, server, requested } = await setUp({ operatorToken: token });

@@ -96,16 +96,23 @@ export function buildButton(
       value: "100",
       required: true,
     }) as HTMLInputElement;
+    const force = h("input", { type: "checkbox" }) as HTMLInputElement;
     const percent = (): number | undefined => (input.valueAsNumber === 100 ? undefined : input.valueAsNumber);
     confirm({
       verb: words(verb),
       subject: [name(build_id), " on ", name(queue)],
       about: BUILD_ACTIONS[verb].about,
-      field:
-        verb === "promote" &&
+      field: verb === "promote" && [
         h("label", "Percent of new runs", input, h("small", "100 makes its family the default. 0 ends its ramp.")),
+        h("label.choice", force, "Force it, even if it lacks a type in use"),
+      ],
       send: (dry_run) =>
-        post<BuildChange>(["task-queues", queue, "build-ids", verb], { build_id, percent: percent(), dry_run }),
+        post<BuildChange>(["task-queues", queue, "build-ids", verb], {
+          build_id,
+          percent: percent(),
+          force: force.checked || undefined,
+          dry_run,
+        }),
       effect: (change) => buildEffect(build, change),
       done: () => (percent() === 0 ? `Ended the ramp of ${build_id}.` : `${BUILD_ACTIONS[verb].done} ${build_id}.`),
     });
