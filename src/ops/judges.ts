@@ -1,6 +1,8 @@
 // The code that `check` and `move` replay runs on: a module that this process has loaded, or live workers.
 import { LRUCache } from "lru-cache";
-import type { Run } from "../core/model.js";
+import { admit } from "../core/admission.js";
+import { type Fleet, membersOf } from "../core/coverage.js";
+import type { Route, Run } from "../core/model.js";
 import type { RunState } from "../core/run-state.js";
 import { type Selector, stillMatches } from "../core/selection.js";
 import { replayOnWorkers } from "../router/ask.js";
@@ -30,8 +32,12 @@ export function moduleJudge(definitions: Definitions): Judge {
   return (subjects) => Promise.all(subjects.map(one));
 }
 
-/** Each run goes to the workers on its own queue. */
-export function workersJudge(router: Router, of: { family: string } | { buildId: string }): Judge {
+/** Each run goes to the workers on its own queue. Those of a family that had no say are added to `unasked`. */
+export function workersJudge(
+  router: Router,
+  of: { family: string } | { buildId: string },
+  unasked?: Set<string>,
+): Judge {
   return async (subjects) => {
     const verdicts = new Map<Subject, Verdict | undefined>();
     for (const queue of new Set(subjects.map(({ state }) => state.run.queue))) {
@@ -39,9 +45,23 @@ export function workersJudge(router: Router, of: { family: string } | { buildId:
       const runs = some.map(({ state: { run }, length }) => ({ workflowId: run.workflowId, runId: run.runId, length }));
       const answers = await replayOnWorkers(router, { queue, ...of }, runs);
       for (const [at, subject] of some.entries()) verdicts.set(subject, answers[at]);
+      if (!unasked || !("family" in of)) continue;
+      const fleet = await router.registry.fleet();
+      const workflows = some.map(({ state }) => state.run).filter(({ kind }) => kind === "workflow");
+      for (const buildId of tooOldToAsk(fleet, { queue, ...of }, workflows)) unasked.add(buildId);
     }
     return subjects.map((subject) => verdicts.get(subject) as Verdict);
   };
+}
+
+/** The active builds that could get one of these runs, and have no worker that answers questions. */
+function tooOldToAsk(fleet: Fleet, route: Route, runs: Run[]): string[] {
+  const members = membersOf(fleet, route.queue);
+  const answering = new Set(members.flatMap(({ worker }) => (worker.answers ? worker.buildId : [])));
+  return members
+    .filter((member) => runs.some((run) => !admit(member, { ...run, ...route }, fleet.now)))
+    .map(({ worker }) => worker.buildId)
+    .filter((buildId) => !answering.has(buildId));
 }
 
 /** For whoever keeps many verdicts: most runs differ in the same way, so they share one copy of the message. */

@@ -24,6 +24,10 @@ test("an old worker is never asked, and a new one replays what it wrote", async 
   // The old build would get the run, and the drained one cannot speak for it.
   await expect(ops.move({ from: "elsewhere", to: FAMILY })).rejects.toMatchObject(outdated);
   await ops.resume(QUEUE, "new");
-  expect(await ops.move({ from: "elsewhere", to: FAMILY })).toMatchObject({ moved: 1, skipped: [] });
+  expect(await ops.move({ from: "elsewhere", to: FAMILY })).toMatchObject({
+    moved: 1,
+    skipped: [],
+    warnings: [expect.stringContaining('Build "old" may get')],
+  });
   await diagnosed(stray.id, "waiting_for_signal");
 });

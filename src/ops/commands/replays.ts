@@ -85,7 +85,13 @@ export const move = [
     endpoint: ["POST /api/workflows/move", "moveRuns"],
     input: moveInput,
     refusals: ["no_compatible_worker", "unknown_queue", "unknown_family"],
-    run: (input, call) =>
-      moveRuns(call, workersJudge(call.router, { family: input.to }), select(call, input, ["running"]), input),
+    async run(input, call) {
+      const unasked = new Set<string>();
+      const judge = workersJudge(call.router, { family: input.to }, unasked);
+      const result = await moveRuns(call, judge, select(call, input, ["running"]), input);
+      const warning = (buildId: string): string =>
+        `Build ${quote(buildId)} may get these runs, and its Kinroute is too old to be asked. Check them on its module, or drain it.`;
+      return { ...result, warnings: [...result.warnings, ...[...unasked].map(warning)] };
+    },
   }),
 ] as const;
