@@ -154,7 +154,10 @@ async function makeWorld(name: string, routeId: string) {
   const [{ task_id }] = (await ok(`GET /api/tasks?task_queue=${name}`)).tasks;
   const lease =
     routeId === "claimTask" ? {} : await call(`POST /api/worker/tasks/${task_id}/claim`, { worker_id: name });
-  if (routeId === "retryRun") await ok(`POST /api/workflows/${name}/terminate`);
+  if (["retryRun", "resetRun"].includes(routeId)) await ok(`POST /api/workflows/${name}/terminate`);
+  const next = routeId.includes("Rollout") || routeId === "rollBack" ? { build_id: `${name}-next` } : undefined;
+  if (next) await ok("POST /api/worker/register", { ...worker, worker_id: next.build_id, ...next });
+  if (next && routeId !== "beginRollout") await ok(`POST /api/task-queues/${name}/rollout`, next);
   const names = [
     "queue",
     "from",
@@ -169,16 +172,21 @@ async function makeWorld(name: string, routeId: string) {
     "error",
     "failed_activity",
     "ids",
+    "on",
+    "before_build",
   ];
   return {
     ...Object.fromEntries(names.map((key) => [key, name])),
     ...worker,
+    ...next,
     id: routeId.endsWith("Task") ? task_id : name,
     task_id,
     run_id,
     fence: lease.body?.fence,
     cursor: toCursor("0"),
     limit: 2,
+    step: 1,
+    bake: "1m",
     percent: 50,
     attempts: 2,
     backoff: "1s",
@@ -195,18 +203,23 @@ test.for(ENDPOINTS)("generated requests to $method $path get no 5xx", async (rou
   const part = (fields: z.ZodObject) => generate(z.toJSONSchema(fields, { io: "input" }), undefined, world);
   const junk = fc.oneof(fc.json(), fc.uint8Array().map(Buffer.from));
   const bodies = route.method === "POST" ? fc.oneof({ weight: 9, arbitrary: part(route.body) }, junk) : fc.constant("");
-  const statuses = await forAll(
-    fc.tuple(part(route.params), part(route.query), bodies),
-    async ([params, query, body]) => {
-      const spell = (value: unknown) => (typeof value === "string" ? value.toWellFormed() : JSON.stringify(value));
-      const path = route.path.replace(/\{(\w+)\}/g, (_, key) => encodeURIComponent(spell(params[key])));
-      const search = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, spell(value)]));
-      const line = `${route.method} ${path}?${search}`;
-      const { status } = await call(line, body);
-      expect(status, JSON.stringify({ line, body, errors })).toBeLessThan(500);
-      return status;
-    },
-  );
+  const request = async ([params, query, body]) => {
+    const spell = (value: unknown) => (typeof value === "string" ? value.toWellFormed() : JSON.stringify(value));
+    const path = route.path.replace(/\{(\w+)\}/g, (_, key) => encodeURIComponent(spell(params[key])));
+    const search = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, spell(value)]));
+    const line = `${route.method} ${path}?${search}`;
+    const { status } = await call(line, body);
+    expect(status, JSON.stringify({ line, body, errors })).toBeLessThan(500);
+    return status;
+  };
+  // The more optional fields a route has, the less likely it is that chance gets them all right.
+  const plain = (fields: z.ZodObject) => {
+    const { required = [], properties = {} } = z.toJSONSchema(fields, { io: "input" });
+    const filter = ["from", "family"].find((key) => key in properties);
+    return Object.fromEntries([...required, ...(filter ? [filter] : [])].map((key) => [key, world[key]]));
+  };
+  const example = [plain(route.params), plain(route.query), route.method === "POST" ? plain(route.body) : ""];
+  const statuses = await forAll(fc.tuple(part(route.params), part(route.query), bodies), request, [example]);
   expect(Math.min(...statuses), "some request got through").toBeLessThan(300);
 });
 
