@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync 
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { codeBlocks, PAGES } from "./pages.js";
+import { codeBlocks, PAGES, releasedPages } from "./pages.js";
 
 const dir = mkdtempSync(join(tmpdir(), "kinroute-docs-"));
 const node = (...args: string[]) => spawnSync(process.execPath, args, { cwd: dir, encoding: "utf8" });
@@ -40,13 +40,13 @@ beforeAll(() => {
   };
   writeFileSync(join(dir, "tsconfig.json"), JSON.stringify({ compilerOptions, include: ["src"] }));
   writeFileSync(join(dir, "package.json"), JSON.stringify({ type: "module" }));
-  PAGES.forEach(writeSamples);
+  [...PAGES, ...releasedPages()].forEach(writeSamples);
   compiled = node(resolve("node_modules/typescript/bin/tsc"), "--pretty", "false");
 });
 
 afterAll(() => rmSync(dir, { recursive: true }));
 
-test("the manual's samples compile", () => {
+test("the samples compile, also those of 0.1.0's manual", () => {
   expect(compiled.stdout + compiled.stderr).toBe("");
   expect(compiled.status).toBe(0);
 });
