@@ -5,10 +5,14 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 
 export const SERVERS = "server";
+export const BRIDGES = "bridge";
+export const INGESTS = "ingest";
 const PER_GROUP = 2;
 const ANSWER_MS = 3000;
 
-/** The workers and servers, each a process of member.js. A group is the servers or a build, and has two of them. */
+const roleOf = (group) => ([SERVERS, BRIDGES, INGESTS].includes(group) ? group : "worker");
+
+/** The processes, each one of member.js. A group is a build, the servers, the bridges or the ingests, and has two. */
 export class Crew {
   /** Builds that take no work, and are therefore not worth a fault. */
   drained = new Set();
@@ -44,7 +48,7 @@ export class Crew {
     await Promise.all([...this.#groups].map((group) => this.remove(group)));
   }
 
-  /** A worker or a server whose partner is well, so that there is somewhere else for its work to go. */
+  /** A process whose partner is well, so that there is somewhere else for its work to go. */
   victim(role) {
     return this.#trial.until(() => this.#trial.pick(this.#candidates(role)));
   }
@@ -125,7 +129,7 @@ export class Crew {
 
   #candidates(role) {
     return [...this.#groups]
-      .filter((group) => (group === SERVERS) === (role === SERVERS) && !this.drained.has(group))
+      .filter((group) => roleOf(group) === role && !this.drained.has(group))
       .map((group) => this.#ready(group))
       .filter((ready) => ready.length === PER_GROUP)
       .flat();
@@ -133,18 +137,29 @@ export class Crew {
 
   #spawn(group) {
     const name = `${group}-${this.#all.length + 1}`;
-    const buildId = group === SERVERS ? undefined : group;
+    const role = roleOf(group);
+    // A bridge supports every family, as that build does.
+    const buildId = { worker: group, [BRIDGES]: "ship" }[role];
     const [recordsFile, logFile] = ["jsonl", "log"].map((ending) => join(this.#trial.dir, `${name}.${ending}`));
     if (buildId) this.#trial.record({ type: "worker", workerId: name, buildId });
     writeFileSync(recordsFile, "");
     const log = openSync(logFile, "w");
-    const spec = JSON.stringify({ name, buildId, recordsFile, settings: this.#settings(this.#all.length) });
+    const spec = JSON.stringify({ name, role, buildId, recordsFile, settings: this.#settings(this.#all.length) });
     const child = fork(new URL("member.js", import.meta.url), [spec], {
       detached: true,
       stdio: ["ignore", log, log, "ipc"],
     });
     closeSync(log);
-    const member = { name, group, child, recordsFile, logFile, state: "starting", exited: once(child, "exit") };
+    const member = {
+      name,
+      group,
+      buildId,
+      child,
+      recordsFile,
+      logFile,
+      state: "starting",
+      exited: once(child, "exit"),
+    };
     this.#all.push(member);
     child.on("message", ({ ready, url, halted }) =>
       Object.assign(member, ready ? { state: "ready", url } : { halted }),

@@ -1,11 +1,11 @@
 import { QUEUE } from "../checker/workload.js";
-import { SERVERS } from "./crew.js";
+import { BRIDGES, INGESTS, SERVERS } from "./crew.js";
 import { seeded } from "./trial.js";
 
 async function kill({ trial, crew, app }, member, locked) {
   const at = Date.now();
   await crew.kill(member);
-  if (member.group === SERVERS) return;
+  if (!member.buildId) return;
   const { store } = app.router.context;
   const [leased, inTransaction] = await trial.insist(() =>
     Promise.all([
@@ -64,20 +64,23 @@ async function raiseAlarm({ trial, rabbit, app }) {
 
 /** Each kind, with how many of 100 faults it makes up. */
 export const FAULTS = {
-  "kill a worker": [14, anyTime("worker", kill)],
-  "kill a worker inside a transaction": [14, inTransaction("worker", kill)],
-  "freeze a worker": [8, anyTime("worker", freeze)],
-  "freeze a worker inside a transaction": [8, inTransaction("worker", freeze)],
+  "kill a worker": [11, anyTime("worker", kill)],
+  "kill a worker inside a transaction": [11, inTransaction("worker", kill)],
+  "freeze a worker": [6, anyTime("worker", freeze)],
+  "freeze a worker inside a transaction": [6, inTransaction("worker", freeze)],
   "kill a server": [5, anyTime(SERVERS, kill)],
   "kill a server inside a transaction": [6, inTransaction(SERVERS, kill)],
   "freeze a server": [4, anyTime(SERVERS, freeze)],
   "freeze a server inside a transaction": [4, inTransaction(SERVERS, freeze)],
+  "kill a bridge": [4, anyTime(BRIDGES, kill)],
+  "freeze a bridge": [2, anyTime(BRIDGES, freeze)],
+  "kill an ingest inside a transaction": [4, inTransaction(INGESTS, kill)],
   "cut the connections to the MongoDB primary": [12, async ({ trial, mongo }) => cut(trial, await mongo.primary())],
   "cut the connections to a RabbitMQ node": [11, ({ trial, rabbit }) => cut(trial, trial.pick(rabbit.nodes))],
   "kill the MongoDB primary": [5, killPrimary],
   "kill a queue's leader": [4, killLeader],
   "raise a memory alarm": [3, raiseAlarm],
-  "wipe the broker": [2, ({ trial, rabbit }) => trial.outage(rabbit.wipe)],
+  "wipe the broker": [2, ({ trial, rabbit, plain }) => plain.around(() => trial.outage(rabbit.wipe))],
 };
 
 /** The kinds of a trial's faults, in order. Each gets a place before any gets a second, and the rest go by share. */

@@ -7,6 +7,8 @@ const LONGEST_STEP_MS = 1500;
 /** The other runs are single activities and orders of two, so that two cores can carry the load and the servers. */
 const SHARE_OF_ANY_TYPE = 0.05;
 const SHARE_OVER_HTTP = 0.02;
+/** Of the single activities. */
+const SHARE_BY_MESSAGE = 0.2;
 
 /** Starts runs at a steady rate, signals them and waits for their results. */
 export class Load {
@@ -41,13 +43,15 @@ export class Load {
   }
 
   async #one(id) {
-    const { trial, app } = this.#stage;
+    const { trial, app, plain } = this.#stage;
     const { name, kind, input, notes } = this.#job();
     const overHttp = this.#random() < SHARE_OVER_HTTP;
     this.open.add(id);
     if (overHttp) {
       const path = kind === "workflow" ? "/api/workflows" : "/api/activities";
       await this.#post(path, { [`${kind}_type`]: name, task_queue: QUEUE, workflow_id: id, input });
+    } else if (name === "double" && this.#random() < SHARE_BY_MESSAGE) {
+      await plain.produce(id, input);
     } else {
       await trial.insist(() => app.start(name, input, { queue: QUEUE, kind, id }));
     }

@@ -20,7 +20,7 @@ function partOfKind(text) {
 const options = new Command("npm run chaos --")
   .description("Starts MongoDB and RabbitMQ on loopback and breaks things under load. Exits 1 if a promise is broken.")
   .option("--runs <count>", "the least number of runs; the load goes on until the last fault is over", count, 50_000)
-  .option("--faults <count>", "how many faults; 14 include every kind", count, 100)
+  .option("--faults <count>", "how many faults; 17 include every kind", count, 100)
   .option("--nodes <count>", "of MongoDB, and of RabbitMQ", accept(/^[135]$/, "1, 3 or 5"), 3)
   .option("--seed <number>", "chooses the runs and the order of the faults, but not their timing", count, 1)
   .option("--rate <count>", "runs started per second", count, 90)
@@ -30,13 +30,14 @@ const options = new Command("npm run chaos --")
   .parse()
   .opts();
 
-function print({ versions, seconds, runs, storedRuns, executions, faults, violations, takeover }) {
+function print({ versions, seconds, runs, storedRuns, messages, executions, faults, violations, takeover }) {
   const row = (number, text) => console.log(`${number.toLocaleString("en").padStart(9)}  ${text}`);
   const inSeconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
   const { mongodb, rabbitmq, node } = versions;
   console.log(`MongoDB ${mongodb} and RabbitMQ ${rabbitmq} (${options.nodes} of each), Node ${node}`);
   console.log(`Seed ${options.seed}, ${seconds} s of load`);
   row(runs, `runs started (${storedRuns.toLocaleString("en")} with children, retries and continuations)`);
+  row(messages, "of them by a message to an ingest, and run through a bridge");
   row(executions, "activity executions");
   row(
     Object.values(faults).reduce((sum, times) => sum + times),

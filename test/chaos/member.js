@@ -1,14 +1,19 @@
-// One worker or server of a chaos run: the product, with its commits recorded and a way to halt inside one.
+// One process of a chaos run: the product, with its commits recorded and a way to halt inside one.
 import { appendFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "kinroute";
 import { ClientSession } from "mongodb";
+import { startBridge } from "../../dist/amqp/bridge.js";
+import { Ingest } from "../../dist/amqp/ingest.js";
 import { startServer } from "../../dist/http/server.js";
 import { systemHost } from "../../dist/runtime/host.js";
 import { persist } from "../../dist/runtime/persist.js";
 import { recordCommits } from "../checker/records.js";
 import { BUILDS, definitions } from "../checker/workload.js";
+import { BRIDGES, INGESTS, SERVERS } from "./crew.js";
+import { BRIDGE, INCOMING } from "./plain.js";
 
-const { name, buildId, recordsFile, settings } = JSON.parse(process.argv[2]);
+const { name, role, buildId, recordsFile, settings } = JSON.parse(process.argv[2]);
 process.on("disconnect", () => process.exit(1));
 
 const lines = [];
@@ -19,7 +24,8 @@ function record(entry) {
 
 // Kinroute refuses to start while MongoDB is away. Trying again here stands in for a supervisor.
 const insist = (call) => persist(systemHost(console), () => true, call);
-const app = await insist(() => connect({ ...settings, brokerOptional: true }));
+const identity = role === BRIDGES && { buildId, supported: BUILDS[buildId].supported };
+const app = await insist(() => connect({ ...settings, ...identity, brokerOptional: true }));
 const { store } = app.router.context;
 recordCommits(store, record);
 
@@ -49,13 +55,19 @@ ClientSession.prototype.commitTransaction = async function (...args) {
   return commitTransaction.apply(this, args);
 };
 
-const server = buildId ? undefined : await startServer(app, { port: 0 });
-if (buildId) {
+const server = role === SERVERS ? await startServer(app, { port: 0 }) : undefined;
+const target = { start: "double", kind: "activity", queue: BRIDGE.queue };
+// The queue is missing for a moment after a wipe.
+const startIngest = () => Ingest.start(app, INCOMING, target).catch(() => sleep(500).then(startIngest));
+const ingest = role === INGESTS ? await startIngest() : undefined;
+if (role === BRIDGES) await insist(() => startBridge(app, { ...BRIDGE, id: name }));
+if (role === "worker") {
   const code = definitions(buildId, { workerId: name, record });
   await insist(() => app.startWorker({ ...BUILDS[buildId], ...code, id: name, concurrency: 256 }));
 }
 process.once("SIGTERM", async () => {
   await server?.close();
+  await ingest?.stop();
   await app.close();
   flush();
   process.exit(0);

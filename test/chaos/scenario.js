@@ -4,11 +4,12 @@ import { destination, pino } from "pino";
 import { findBinaries } from "../../dist/dev/services.js";
 import { check } from "../checker/check.js";
 import { readStored, recordCommits } from "../checker/records.js";
-import { Crew, SERVERS } from "./crew.js";
+import { BRIDGES, Crew, INGESTS, SERVERS } from "./crew.js";
 import { FAULTS, planFaults } from "./faults.js";
 import { runHttpWorker } from "./http-worker.js";
 import { Load } from "./load.js";
 import { startReplicaSet } from "./mongo.js";
+import { PlainClients } from "./plain.js";
 import { startCluster } from "./rabbit.js";
 import { requeueDead, rollOut } from "./rollout.js";
 import { summarise, takeovers } from "./takeover.js";
@@ -41,6 +42,7 @@ export async function runScenario(trial) {
     seconds,
     runs: count("start"),
     storedRuns: count("run"),
+    messages: count("message"),
     executions: count("execution"),
     faults: Object.fromEntries(Object.keys(FAULTS).map((kind) => [kind, faults.filter((f) => f === kind).length])),
     violations: [...trial.violations, ...check(records, { slackMs: CLOCK_SLACK_MS })],
@@ -75,8 +77,11 @@ async function setUp(trial) {
   recordCommits(app.router.context.store, trial.record);
 
   const crew = new Crew(trial, settings);
-  await Promise.all([crew.add(SERVERS), crew.add("b1")]);
-  const stage = { trial, mongo, rabbit, app, crew };
+  const plain = new PlainClients({ trial, rabbit, app });
+  await plain.declare();
+  await Promise.all([SERVERS, "b1", BRIDGES, INGESTS].map((group) => crew.add(group)));
+  const stage = { trial, mongo, rabbit, app, crew, plain };
+  trial.background(plain.consume());
   trial.background(runHttpWorker(stage));
   return stage;
 }
