@@ -4,6 +4,9 @@ import { connect, KinrouteError } from "kinroute";
 import { dropNamespace, startServices } from "kinroute/dev";
 import { createTestApp } from "kinroute/testing";
 
+/** The failures here are meant, and the example reports them itself. */
+const logger = { info() {}, warn() {}, error() {} };
+
 /** Runs `play`, and exits 0 only if it gives true. */
 export async function withApp(play) {
   const undo = [];
@@ -13,7 +16,7 @@ export async function withApp(play) {
     const interrupted = new Promise((resolve) => {
       process.on("SIGINT", () => resolve(130)).on("SIGTERM", () => resolve(143));
     });
-    const app = services ? await connectAfresh(services, undo) : createTestApp();
+    const app = services ? await connectAfresh(services, undo) : createTestApp({ logger });
     undo.push(() => app.close());
     process.exitCode = await Promise.race([play(app).then((passed) => (passed ? 0 : 1)), interrupted]);
   } catch (error) {
@@ -38,7 +41,7 @@ async function connectAfresh(services, undo) {
   const { mongoUrl, amqpUrl } = services;
   const namespace = `example-${randomBytes(4).toString("hex")}`;
   // `current` is given so that a DW_V2_CURRENT_COMPATIBILITY in the shell cannot pin the first orders elsewhere.
-  const app = await connect({ mongoUrl, amqpUrl, namespace, current: "v1" });
+  const app = await connect({ mongoUrl, amqpUrl, namespace, current: "v1", logger });
   undo.push(() => dropNamespace(services, namespace));
   console.log(`Working in the namespace ${namespace}, which is removed at the end`);
   return app;

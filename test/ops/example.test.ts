@@ -19,6 +19,9 @@ function runExample(env: NodeJS.ProcessEnv) {
 }
 
 function expectWholeStory(output: string) {
+  expect(output).toMatch(/rolled back\.\n +The build is worse/);
+  expect(output).toMatch(/[1-9]\d* orders rescued\. (\d+) of \1 are complete, and 0 were charged twice/);
+  expect(output).toContain("Switch off: r42.");
   expect(output).toMatch(/orders +v1 +0 +300 +300 +no_compatible_worker \(draining\)/);
   expect(output).toContain("Family v1 is retired");
   expect(output).toMatch(/v1 +300 +[1-9]\d+ +0 +0 +0\n +v2 +200 +0 +[1-9]\d+ +0 +0\n/);
@@ -64,7 +67,7 @@ test("the example says so and runs in memory where no service can be had", async
 
 test("Ctrl-C ends the example and removes its namespace", async () => {
   const { child, output, closed } = runExample(process.env);
-  await expect.poll(output).toContain("2. May v2");
+  await expect.poll(output).toContain("kinroute rollout");
   child.kill("SIGINT");
   expect(await closed, output()).toEqual([130, null]);
   await expectNothingLeft(output());

@@ -66,7 +66,7 @@ test("a good build is promoted step by step, each on record, and old runs that r
 });
 
 test("a failing activity is rolled back, and the report names it", async () => {
-  const { ops, traffic, newRuns, drained } = await stage({ activities: [failing(() => true)] });
+  const { app, ops, traffic, newRuns, drained } = await stage({ activities: [failing(() => true)] });
   await ops.rollout(queue, "v2", PLAN);
   const { status, evidence, reason, rescue } = await traffic();
   expect(status).toBe("rolled_back");
@@ -77,6 +77,9 @@ test("a failing activity is rolled back, and the report names it", async () => {
   expect(rescue[0]).toBe("kinroute move --queue orders --from v2 --to v1");
   expect([await newRuns(), await drained()]).toMatchObject([{ compatibility: "v1", ramp: null }, ["v2"]]);
   expect(await ops.rollout(queue, "v2")).toMatchObject({ status: "rolled_back" });
+  expect(rescue[1]).toBe("kinroute reset --queue orders --build v2 --status failed --family v1");
+  expect(await ops.reset({ queue, build: "v2", status: "failed", family: "v1" })).toMatchObject({ skipped: [] });
+  expect(await runsOf(app, { status: "failed" })).toEqual([]);
   expect(await ops.rollback(queue)).toMatchObject({ to: "v1", warnings: [expect.stringContaining("already")] });
 });
 

@@ -20,7 +20,7 @@ function rescueLines(family: string, { stranded, rescue }: Pick<RolloutView, "st
   const examples = stranded.count > 0 ? `, such as ${names(stranded.examples)}` : "";
   return [
     `Family ${quote(family)} has ${count(stranded.count, "open run")}${examples}.`,
-    "Move those that replay, and see what a reset would repeat of the rest:",
+    "Move those that replay, let the failed ones go on, and see what the rest would have to repeat:",
     ...rescue.map((line) => `  ${line}`),
   ];
 }

@@ -37,13 +37,16 @@ export function actOf(rollout: Rollout, at: number): AuditEntry {
   return { ...entry, id: `${key}m`, action: "move", request: moving, count: moved };
 }
 
-/** For the runs that a withdrawn build began: the open ones that replay, and then all that it has harmed. */
+/**
+ * For the open runs of a withdrawn family, then the failed ones, and last those that the old code cannot replay. The failed
+ * ones go by build: a run can be moved between the failure of its step and its own.
+ */
 export function rescueCommands(queue: string, from: string, to: string, buildIds: string[]): string[] {
-  const [where, good] = [`--queue ${shellWord(queue)}`, shellWord(to)];
-  const reset = (build: string, status: string): string =>
-    `kinroute reset ${where} --from ${shellWord(from)} --status ${status} --build ${build} --before-build ${build} --family ${good} --dry-run`;
+  const [on, bad, good] = [queue, from, to].map(shellWord);
+  const builds = buildIds.map(shellWord);
   return [
-    `kinroute move ${where} --from ${shellWord(from)} --to ${good}`,
-    ...buildIds.map(shellWord).flatMap((build) => [reset(build, "failed"), reset(build, "running")]),
+    `kinroute move --queue ${on} --from ${bad} --to ${good}`,
+    ...builds.map((build) => `kinroute reset --queue ${on} --build ${build} --status failed --family ${good}`),
+    ...builds.map((build) => `kinroute reset --queue ${on} --from ${bad} --before-build ${build} --family ${good} --dry-run`),
   ];
 }
