@@ -100,6 +100,17 @@ groups:
           summary: 'Build "{{ $labels.build_id }}" on queue "{{ $labels.task_queue }}" fails {{ $value | humanizePercentage }} of its attempts, far more than its neighbours.'
           runbook: docs/runbooks.md#bad-build
 
+      # The status stays for a day, and is news for an hour.
+      - alert: KinrouteRolloutNotPromoted
+        expr: |
+          max by (job, task_queue, build_id, status) (kinroute_rollout_status{status=~"rolled_back|inconclusive"}) == 1
+          unless max by (job, task_queue, build_id, status) (kinroute_rollout_status offset 1h) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The rollout of build "{{ $labels.build_id }}" on queue "{{ $labels.task_queue }}" ended as {{ $labels.status }}.'
+          runbook: docs/runbooks.md#rollout-not-promoted
+
   - name: kinroute-services
     rules:
       # The alerts on gauges fall silent when the gauges are absent, so this one takes over.

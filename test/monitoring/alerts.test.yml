@@ -266,6 +266,32 @@ tests:
               summary: 'Build "new" on queue "canary" fails 25% of its attempts, far more than its neighbours.'
               runbook: docs/runbooks.md#bad-build
 
+  - name: a rollout that is rolled back is one alert for an hour, and a promoted one is none
+    interval: 1m
+    input_series:
+      - {
+          series: 'kinroute_rollout_status{job="kinroute",instance="a",task_queue="q",build_id="bad",status="rolled_back"}',
+          values: 0x4 1x90,
+        }
+      - {
+          series: 'kinroute_rollout_status{job="kinroute",instance="b",task_queue="q",build_id="bad",status="rolled_back"}',
+          values: 0x4 1x90,
+        }
+      - {
+          series: 'kinroute_rollout_status{job="kinroute",instance="a",task_queue="r",build_id="good",status="promoted"}',
+          values: 0x4 1x90,
+        }
+    alert_rule_test:
+      - { eval_time: 3m, alertname: KinrouteRolloutNotPromoted }
+      - eval_time: 6m
+        alertname: KinrouteRolloutNotPromoted
+        exp_alerts:
+          - exp_labels: { job: kinroute, task_queue: q, build_id: bad, status: rolled_back, severity: warning }
+            exp_annotations:
+              summary: 'The rollout of build "bad" on queue "q" ended as rolled_back.'
+              runbook: docs/runbooks.md#rollout-not-promoted
+      - { eval_time: 70m, alertname: KinrouteRolloutNotPromoted }
+
   - name: the fleet is unreadable once no process reports it, for want of MongoDB or of a scrape
     interval: 1m
     input_series:

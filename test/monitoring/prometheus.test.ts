@@ -87,6 +87,7 @@ test("in a live rollout the blocked alert fires and resolves, and every query of
   const polled = (text: string) => expect.poll(() => query(text), { interval: 250 });
   const firing = 'ALERTS{alertname="KinrouteBlockedWork",alertstate="firing"}';
 
+  await app.ops.rollout("orders", "v2");
   await app.ops.promote("orders", "v2");
   await app.ops.drain("orders", family);
   const stranded = await Promise.all([1, 2].map(() => app.start(ship, undefined, { queue: "orders", family })));

@@ -99,6 +99,17 @@ runbook(
 );
 
 runbook(
+  "Rollout not promoted",
+  async (app) => {
+    await deployExample(app, "v1");
+    await order(app, "order-1");
+    await deployExample(app, "v2");
+    await app.ops.rollout(queue, "v2", { timeout: "1s", wait: true });
+  },
+  { "order-1": "v1 waiting_for_signal" },
+);
+
+runbook(
   "Bad build",
   async (app) => {
     await deployExample(app, "v1");

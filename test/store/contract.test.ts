@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import type { Commit } from "../../src/core/commit.js";
 import type { Task } from "../../src/core/model.js";
+import { beginRollout, planOf } from "../../src/core/rollout/record.js";
 import { MemoryStore } from "../../src/store/memory/index.js";
 import { openMongoStore } from "../../src/store/mongo/index.js";
 import type { Store, TaskFilter } from "../../src/store/store.js";
@@ -30,6 +31,24 @@ describe.each([
     await write(store, parts);
     return store;
   }
+
+  test("keeps one rollout for each queue by its version, and one tally for each process", async () => {
+    const store = await open();
+    const first = beginRollout("r", { queue: "q", buildId: "b", family: "b", baseline: "a", startedAt: 1 }, planOf({}));
+    expect([await store.saveRollout(first), await store.saveRollout(first)]).toEqual([true, false]);
+    expect(await store.rollouts({ active: true })).toEqual([first]);
+    const ended = { ...first, active: undefined, version: 2 };
+    expect([await store.saveRollout(ended), await store.saveRollout(ended)]).toEqual([true, false]);
+    expect([await store.rollouts({ active: true }), await store.rollouts({ queue: "other" })]).toEqual([[], []]);
+    const { comparisons: _, shares: __, samples: ___, ...brief } = ended;
+    expect(await store.briefRollouts()).toEqual([brief]);
+
+    const tally = (rolloutId: string) => ({ rolloutId, processId: "p", rows: [] });
+    for (const id of ["r", "r", "r2"]) await store.saveTally(tally(id), store.now());
+    expect(await store.tallies("r")).toEqual([tally("r")]);
+    await store.removeTallies("r");
+    expect([await store.tallies("r"), await store.tallies("r2")]).toEqual([[], [tally("r2")]]);
+  });
 
   test("starts empty, answers a ping and tells the time in whole milliseconds", async () => {
     const store = await open();

@@ -47,6 +47,8 @@ export function rescueCommands(queue: string, from: string, to: string, buildIds
   return [
     `kinroute move --queue ${on} --from ${bad} --to ${good}`,
     ...builds.map((build) => `kinroute reset --queue ${on} --build ${build} --status failed --family ${good}`),
-    ...builds.map((build) => `kinroute reset --queue ${on} --from ${bad} --before-build ${build} --family ${good} --dry-run`),
+    ...builds.map(
+      (build) => `kinroute reset --queue ${on} --from ${bad} --before-build ${build} --family ${good} --dry-run`,
+    ),
   ];
 }

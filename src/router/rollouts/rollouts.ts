@@ -67,7 +67,9 @@ export class Rollouts {
     this.active = await this.context.store.rollouts({ active: true });
     this.counting.follow(this.active.filter(({ status }) => status === "running"));
     await this.counting.flush();
-    for (const { queue } of this.active) await this.advance(queue);
+    // Between looks there is nothing to do, so in a large fleet only the first process to come reads more.
+    const now = this.context.store.now();
+    for (const rollout of this.active) if (rollout.verdict || isDue(rollout, now)) await this.advance(rollout.queue);
   }
 
   private async moveAll(): Promise<boolean> {
