@@ -208,3 +208,25 @@ test.concurrent("the worker finds new families, reports each kind of failure, an
   expect(refused.log()).toContain("needs the worker token");
   expect(worker.log() + refused.log()).not.toContain("5ecret");
 });
+
+test.concurrent("a rollout counts what the server is told, and rolls a failing build back", async (context) => {
+  const { bed, app, python } = await setUp(context);
+  const { url, ok } = await serve(bed, app);
+  for (const buildId of ["good", "bad"]) {
+    python(url, buildId);
+    await until(async () => expect((await app.ops.workers({ buildId })).workers).toHaveLength(1));
+    await until(async () => expect((await app.ops.builds(queue)).buildIds.at(-1)).toMatchObject({ buildId }));
+  }
+  const rollout = `/api/task-queues/${queue}/rollout`;
+  await ok(`POST ${rollout}`, { build_id: "bad", steps: [50, 100], bake: "1m" });
+  await until(async () => {
+    await app.start(defineActivity({ name: "fussy" }), undefined, { queue });
+    expect(await ok(`GET ${rollout}`)).toMatchObject({ status: "rolled_back" });
+  });
+  const { evidence } = await ok(`GET ${rollout}`);
+  expect(evidence[0]).toMatchObject({
+    type: "fussy",
+    baseline: { failed: 0 },
+    problem: expect.stringContaining("no such font"),
+  });
+});
