@@ -102,7 +102,9 @@ function diagnosePause(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
 }
 
 function diagnoseLimit(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
-  const task = tasks.find(({ state }) => state === "limited");
+  const task = tasks.find(
+    ({ state, gate, at }) => state === "limited" || (state === "ready" && gate && at > fleet.now),
+  );
   const limit = task && limitOf(queueOf(task, fleet), task);
   if (!limit) return undefined;
   const message = `${label(task)} waits its turn under the limit of ${describeLimit(limit)}.`;

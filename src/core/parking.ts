@@ -51,10 +51,10 @@ export function passGate(draft: Draft, task: Task, { queue, gate }: Member): Ref
   return undefined;
 }
 
-/** Offers a task that is still parked at this gate. One that is `called` has room kept for it; any other starts afresh. */
-export function unpark(draft: Draft, task: Task, gate: string, called: boolean): boolean {
+/** Offers a task that is still parked at this gate. One that is called for a time has room kept for it then. */
+export function unpark(draft: Draft, task: Task, gate: string, calledFor?: number): boolean {
   if (!isParked(task) || task.gate !== gate) return false;
-  const afresh = called ? {} : { gate: undefined, parkedAt: undefined };
-  draft.change(task, { state: "ready", at: draft.now, resends: 0, ...afresh });
+  const afresh = calledFor === undefined && { gate: undefined, parkedAt: undefined };
+  draft.change(task, { state: "ready", at: Math.max(draft.now, calledFor ?? 0), resends: 0, ...afresh });
   return true;
 }

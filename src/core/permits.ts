@@ -21,6 +21,7 @@ export interface LimitOptions {
 const KEY_CHARS = 80;
 /** A gate remembers its rate's period in this many parts, which bounds its size and wastes one part at most. */
 const PARTS = 100;
+const LOOK_AHEAD_MS = 500;
 
 export function parseLimit(options: LimitOptions | undefined): Limit | undefined {
   if (options === undefined) return undefined;
@@ -103,9 +104,18 @@ export function room(gate: Gate, { concurrency = Infinity, rate }: Limit, now: n
   return Math.min(concurrency - gate.leased, (rate?.count ?? Infinity) - spent);
 }
 
-/** When the next part of the rate comes back. */
-export function refillAt(gate: Gate, now: number): number {
-  return Math.min(...gate.spent.map(([until]) => until).filter((until) => now < until));
+/**
+ * When each of up to `most` further tasks could be leased, and when to ask again. It looks a little ahead, so that the
+ * time which it takes to call a task is not lost to the rate in every period.
+ */
+export function openings(gate: Gate, limit: Limit, now: number, most: number): { times: number[]; askAt: number } {
+  const aheadMs = Math.min(Math.floor((limit.rate?.perMs ?? 0) / 2), LOOK_AHEAD_MS);
+  const refills = gate.spent.flatMap(([until]) => (now < until ? until : [])).sort((a, b) => a - b);
+  const times: number[] = [];
+  for (const at of [now, ...refills.filter((until) => until <= now + aheadMs)]) {
+    while (times.length < Math.min(room(gate, limit, at) - gate.called, most)) times.push(at);
+  }
+  return { times, askAt: (refills.find((until) => until > now + aheadMs) ?? Infinity) - aheadMs };
 }
 
 /** The drafts of one commit share the gate, and so see each other's permits. */

@@ -4,14 +4,17 @@ import { canRead } from "../core/format.js";
 import type { Task } from "../core/model.js";
 import { parkPaused, readGate, unpark } from "../core/parking.js";
 import { activePauses, findPause } from "../core/pauses.js";
-import { limitOf, refillAt, room } from "../core/permits.js";
+import { limitOf, openings } from "../core/permits.js";
 import type { Context } from "./context.js";
+import type { Dispatcher } from "./dispatcher.js";
 import type { Registry } from "./registry.js";
 import type { TaskCalls } from "./tasks.js";
 
 const TASKS_AT_ONCE = 500;
 const GATES_PER_PASS = 100;
 const MOST_TIMERS = 10_000;
+/** A timer can fire this much before the store's clock shows its time. */
+const TIMER_SLACK_MS = 2;
 /** Looking for paused tasks in a long backlog of others takes at most one part in this many of a process's time. */
 const SEARCH_SHARE = 20;
 
@@ -19,24 +22,27 @@ const SEARCH_SHARE = 20;
 export class Parking {
   private readonly context: Context;
   private readonly registry: Registry;
+  private readonly dispatcher: Dispatcher;
   private readonly tasks: TaskCalls;
   /** The gates that `stir` is at work on, and whether each was stirred again meanwhile. */
   private readonly stirring = new Map<string, boolean>();
+  /** By gate, or by task id. */
   private readonly timers = new Map<string, { at: number; cancel(): void }>();
   /** Where the last full pass ended. */
   private lastGate: string | undefined;
   private restUntil = 0;
   private closed = false;
 
-  constructor(context: Context, registry: Registry, tasks: TaskCalls) {
+  constructor(context: Context, registry: Registry, dispatcher: Dispatcher, tasks: TaskCalls) {
     this.context = context;
     this.registry = registry;
+    this.dispatcher = dispatcher;
     this.tasks = tasks;
   }
 
   /** The first time at which a gate is known to open. */
   get dueAt(): number {
-    return Math.min(...[...this.timers.values()].map(({ at }) => at));
+    return [...this.timers.values()].reduce((least, { at }) => Math.min(least, at), Infinity);
   }
 
   /** A sweeper's pass over the ready tasks of paused queues. Gives true when there is more to do at once. */
@@ -90,6 +96,11 @@ export class Parking {
     void run();
   }
 
+  /** Sends the hint of a task that was called ahead of its time. If this process ends first, it is a lost hint. */
+  hintLater({ id, queue, family, at }: Task): void {
+    this.setTimer(id, at, () => this.dispatcher.send([{ taskId: id, kind: "activity", queue, family }]));
+  }
+
   close(): void {
     this.closed = true;
     for (const { cancel } of this.timers.values()) cancel();
@@ -105,12 +116,11 @@ export class Parking {
     const pause = findPause(queue, first, store.now());
     if (pause) return this.lookAgain(gate, pause.until ?? Infinity);
     const limit = limitOf(queue, first);
-    if (!found || !limit) return this.offer(gate, await store.parked(gate, format, TASKS_AT_ONCE), false);
+    if (!found || !limit) return this.offer(gate, await store.parked(gate, format, TASKS_AT_ONCE));
 
-    const now = store.now();
-    this.lookAgain(gate, refillAt(found, now));
-    const free = Math.min(room(found, limit, now) - found.called, TASKS_AT_ONCE);
-    if (free <= 0) return "none";
+    const { times, askAt } = openings(found, limit, store.now(), TASKS_AT_ONCE);
+    this.lookAgain(gate, askAt);
+    if (times.length === 0) return "none";
     // A family without workers must not hold up the line for the others. Its tasks leave it, and show as blocked.
     const members = membersOf(fleet, name);
     const isServed = (task: Task): boolean => members.some((member) => !admit(member, task, fleet.now));
@@ -118,30 +128,37 @@ export class Parking {
       isServed({ ...first, family: member.worker.current, format: undefined }),
     );
     if (isServed(first) || !othersAreServed) {
-      return this.offer(gate, free === 1 ? [first] : await store.parked(gate, format, free), true);
+      return this.offer(gate, await store.parked(gate, format, times.length), times);
     }
     const unserved = (await store.parked(gate, format, TASKS_AT_ONCE)).filter((task) => !isServed(task));
-    return (await this.offer(gate, unserved, false)) === "none" ? "none" : "more";
+    return (await this.offer(gate, unserved)) === "none" ? "none" : "more";
   }
 
-  private async offer(gate: string, parked: Task[], called: boolean): Promise<"none" | "some" | "more"> {
+  private async offer(gate: string, parked: Task[], times: number[] = []): Promise<"none" | "some" | "more"> {
     const offered = await Promise.all(
-      parked.map(({ id }) => this.tasks.change(id, "none", (draft, task) => unpark(draft, task, gate, called), true)),
+      parked.map(({ id }, n) =>
+        this.tasks.change(id, "none", (draft, task) => unpark(draft, task, gate, times[n]), true),
+      ),
     );
     return isMostOfPage(offered) ? "more" : offered.includes(true) ? "some" : "none";
   }
 
   private lookAgain(gate: string, at: number): "none" {
-    const { store, host } = this.context;
-    this.timers.get(gate)?.cancel();
-    this.timers.delete(gate);
-    if (at === Infinity || this.closed || this.timers.size >= MOST_TIMERS) return "none";
-    const cancel = host.after(Math.max(0, at - store.now()) + 1, () => {
-      this.timers.delete(gate);
-      this.stir(gate);
-    });
-    this.timers.set(gate, { at, cancel });
+    this.setTimer(gate, this.timers.size < MOST_TIMERS ? at : Infinity, () => this.stir(gate));
     return "none";
+  }
+
+  private setTimer(key: string, dueAt: number, run: () => void): void {
+    const { store, host } = this.context;
+    this.timers.get(key)?.cancel();
+    this.timers.delete(key);
+    if (dueAt === Infinity || this.closed) return;
+    const at = dueAt + TIMER_SLACK_MS;
+    const cancel = host.after(Math.max(0, at - store.now()), () => {
+      this.timers.delete(key);
+      run();
+    });
+    this.timers.set(key, { at, cancel });
   }
 }
 

@@ -63,7 +63,7 @@ export class Router extends EventEmitter<Happenings> {
     this.questions = new Questions(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
     this.orphans = new Orphans(context, this.committer, this.registry);
-    this.parking = new Parking(context, this.registry, this.tasks);
+    this.parking = new Parking(context, this.registry, this.dispatcher, this.tasks);
     this.rollouts = new Rollouts(context, this.registry, new Mover(this));
     this.sweeper = new Sweeper(
       context,
@@ -79,6 +79,7 @@ export class Router extends EventEmitter<Happenings> {
     this.on("closed", (run, buildId) => this.rollouts.counting.countClose(run, buildId));
     this.on("delayed", (task) => this.deliveries.expect(task));
     this.on("closed", traceRun);
+    this.on("called", (task) => this.parking.hintLater(task));
     this.on("stirred", (gate) => this.parking.stir(gate));
   }
 

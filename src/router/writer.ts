@@ -12,8 +12,14 @@ import type { Dispatcher } from "./dispatcher.js";
 import type { Batch, Call, Group, Operation, Reads } from "./operation.js";
 import type { Reader } from "./reader.js";
 
-/** What this process has committed: something to count, a task that is due later, a gate to look at, or the close of a run. */
-export type Happenings = { fact: [Fact]; delayed: [Task]; stirred: [gate: string]; closed: Draft["closed"][number] };
+/** What this process has committed: something to count, a task that is due or called for later, a gate to look at, or the close of a run. */
+export type Happenings = {
+  fact: [Fact];
+  delayed: [Task];
+  called: [Task];
+  stirred: [gate: string];
+  closed: Draft["closed"][number];
+};
 
 /** What a call is told once its draft is committed. */
 type Answer = { call: Call; value: unknown } | { call: Call; refusal: KinrouteError };
@@ -96,11 +102,12 @@ export class Writer {
 
   /** Nothing here is needed for correctness: if the process dies first, sweepers and polls make up for it. */
   private announce(commit: Commit, drafts: Draft[]): void {
-    const { broker } = this.context;
+    const { broker, store } = this.context;
     const hints: Hint[] = [];
     for (const task of [...commit.newTasks, ...commit.changedTasks.map((change) => change.task)]) {
       const { id, kind, queue, family, state } = task;
       if (state === "delayed") this.happenings.emit("delayed", task);
+      else if (state === "ready" && task.gate && task.at > store.now()) this.happenings.emit("called", task);
       else if (state === "ready" && kind !== "message") hints.push({ taskId: id, kind, queue, family });
     }
     this.dispatcher.send(hints);
