@@ -6,7 +6,7 @@ import type { Failure } from "./errors.js";
 import { type Decided, type Decision, type Ending, RULES, type StepCarried } from "./events.js";
 import { formatOf } from "./format.js";
 import type { Payload, Pin, Stamp } from "./model.js";
-import { retryDelayMs } from "./retry.js";
+import { raisesFormat, retryDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { CANCELLED, cancel, close, closeOverLimit, dropSteps, isOverLimit, stopSteps } from "./runs.js";
 import { carry } from "./signals.js";
@@ -52,8 +52,10 @@ function record({ run }: RunState, decision: Decision, stamp: Stamp): Decided & 
   const some = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
   const [taken, patches] = [some(decision.taken), some(decision.patches)];
   const tags = decision.tags && !isDeepStrictEqual(decision.tags, run.tags) ? decision.tags : undefined;
-  const limited = decision.commands.some((command) => command.type === "activity_scheduled" && command.policy.limit);
-  const needed = patches || tags || limited ? 2 : formatOf(decision);
+  const ruled = decision.commands.some(
+    (command) => command.type === "activity_scheduled" && raisesFormat(command.policy),
+  );
+  const needed = patches || tags || ruled ? 2 : formatOf(decision);
   const format = needed > formatOf(run) ? needed : undefined;
   const goesOn = (format ?? formatOf(run)) > 1 ? "none" : undefined;
   return {

@@ -1,6 +1,7 @@
 // What a rule can set in motion: a task, a message, a run. Each takes its run's family, which is the pin, and its format.
 import type { Draft, NewTask } from "./draft.js";
 import { type Kind, type Message, type Run, runIdOf, type Start, type Task } from "./model.js";
+import { raisesFormat } from "./retry.js";
 import type { RunState } from "./run-state.js";
 
 export type RunSpec = Pick<Run, "workflowId" | "runId" | "kind" | "type" | "queue" | "input">;
@@ -46,7 +47,7 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
   const { runId, kind, type, input } = spec;
   const start: Start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
   if (delayMs) start.beginsAt = draft.now + delayMs;
-  if (start.tags || start.policy?.limit) start.format ??= 2;
+  if (start.tags || raisesFormat(start.policy)) start.format ??= 2;
   const state = draft.begin(openRun(spec, start));
   if (kind === "workflow" && (input?.length ?? 0) > CARRIED_INPUT_CHARS) {
     addWorkflowTask(draft, state, delayMs);

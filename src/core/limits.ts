@@ -1,6 +1,8 @@
 const MIB = 1024 * 1024;
 
 export const PAYLOAD_BYTES = MIB;
+/** It is written again with each renewal of its lease. */
+export const CHECKPOINT_BYTES = 64 * 1024;
 export const OPEN_STEPS = 10_000;
 export const TAGS_PER_RUN = 32;
 export const HISTORY_EVENTS = 50_000;

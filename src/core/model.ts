@@ -34,9 +34,11 @@ export interface Limit {
 
 export interface ActivityPolicy extends RetryPolicy {
   timeoutMs: number;
+  /** How long an attempt may go without a checkpoint. */
+  stallMs?: number;
   limit?: Limit;
   /** Only after a start by name: the fields that it gave. The others come from the claiming worker's definition. */
-  stated?: ("attempts" | "backoffMs" | "timeoutMs")[];
+  stated?: ("attempts" | "backoffMs" | "timeoutMs" | "stallMs")[];
 }
 
 export const PINNED_BY = ["request", "ramp", "promotion", "starter", "fleet", "default", "move"] as const;
@@ -181,6 +183,8 @@ export interface TaskProgress extends Formatted {
   gate?: string;
   /** Its place in the gate's line, from when it is parked until it is leased. */
   parkedAt?: number;
+  /** The last one of any execution. A read that leaves out the input may leave out its value. */
+  checkpoint?: { value?: Payload; at: number };
 }
 
 export interface Task extends Lane<TaskKind>, TaskProgress {

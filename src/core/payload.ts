@@ -70,7 +70,11 @@ function spell(path: { holder: object; key: string }[], last: string): string {
 }
 
 /** `lenient` is for replaying a call that was recorded before distorted values were refused. */
-export function encodePayload(what: string, value: unknown, { lenient = false } = {}): Payload {
+export function encodePayload(
+  what: string,
+  value: unknown,
+  { lenient = false, limit = { bytes: PAYLOAD_BYTES, words: "1 MiB" } } = {},
+): Payload {
   let text: Payload | null;
   try {
     text = stringify(value, lenient ? unwritable : distorted);
@@ -78,9 +82,9 @@ export function encodePayload(what: string, value: unknown, { lenient = false } 
     throw new KinrouteError("payload_not_json", `The ${what} is not JSON: ${toFailure(error).message.split("\n")[0]}.`);
   }
   const bytes = Buffer.byteLength(text ?? "");
-  if (text === null || bytes > PAYLOAD_BYTES) {
+  if (text === null || bytes > limit.bytes) {
     const size = text === null ? "" : ` ${bytes} bytes of JSON,`;
-    const message = `The ${what} is${size} over the limit of 1 MiB. Store it elsewhere and pass its key.`;
+    const message = `The ${what} is${size} over the limit of ${limit.words}. Store it elsewhere and pass its key.`;
     throw new KinrouteError("payload_too_large", message);
   }
   return text;

@@ -18,15 +18,29 @@ export function retryPolicy(options: RetryOptions = {}): RetryPolicy {
   return { attempts, backoffMs: parseDuration("retry.backoff", backoff) };
 }
 
-export function activityPolicy(retry?: RetryOptions, timeout: Duration = "1h"): ActivityPolicy {
-  return { ...retryPolicy(retry), timeoutMs: parseDuration("timeout", timeout, 1) };
+export function activityPolicy(
+  retry?: RetryOptions,
+  timeout: Duration = "1h",
+  stallTimeout?: Duration,
+): ActivityPolicy {
+  const stall = stallTimeout !== undefined && { stallMs: parseDuration("stallTimeout", stallTimeout, 1) };
+  return { ...retryPolicy(retry), timeoutMs: parseDuration("timeout", timeout, 1), ...stall };
+}
+
+/** Whether it holds something that a process of the first format would ignore. */
+export function raisesFormat(policy: ActivityPolicy | undefined): boolean {
+  return policy?.limit !== undefined || policy?.stallMs !== undefined;
 }
 
 /** For a start by name. What it leaves out has the default, until a worker that has the definition claims the task. */
-export function policyOfStart(retry: RetryOptions | undefined, timeout: Duration | undefined): ActivityPolicy {
-  const given = { attempts: retry?.attempts, backoffMs: retry?.backoff, timeoutMs: timeout };
+export function policyOfStart(
+  retry: RetryOptions | undefined,
+  timeout: Duration | undefined,
+  stallTimeout?: Duration,
+): ActivityPolicy {
+  const given = { attempts: retry?.attempts, backoffMs: retry?.backoff, timeoutMs: timeout, stallMs: stallTimeout };
   const stated = (Object.keys(given) as (keyof typeof given)[]).filter((field) => given[field] !== undefined);
-  return { ...activityPolicy(retry, timeout), stated };
+  return { ...activityPolicy(retry, timeout, stallTimeout), stated };
 }
 
 /** The policy of a task that was started by name, as this worker defines it. Nothing for any other task. */

@@ -111,11 +111,17 @@ export function passOn(draft: Draft, task: Task, worker: WorkerRecord, others: W
   offer(draft, task, task.problem?.code === "unknown_type" ? { releases: 0, problem: undefined } : {}, delayMs);
 }
 
-function timeoutAt(task: Pick<Task, "policy">, lease: Lease): number {
-  return lease.grantedAt + (task.policy?.timeoutMs ?? Infinity);
+type Timed = Pick<Task, "policy" | "checkpoint">;
+
+function stallsAt({ policy, checkpoint }: Timed, lease: Lease): number {
+  return Math.max(lease.grantedAt, checkpoint?.at ?? 0) + (policy?.stallMs ?? Infinity);
 }
 
-function leaseEnd(task: Pick<Task, "policy">, lease: Lease, now: number): number {
+function timeoutAt(task: Timed, lease: Lease): number {
+  return Math.min(lease.grantedAt + (task.policy?.timeoutMs ?? Infinity), stallsAt(task, lease));
+}
+
+function leaseEnd(task: Timed, lease: Lease, now: number): number {
   return Math.min(now + lease.durationMs, timeoutAt(task, lease));
 }
 
@@ -126,7 +132,8 @@ export function isOverdue(task: Task | undefined): boolean {
 
 /** Spends an attempt, so it is only for an owner that is known to have outlived the timeout. */
 export function timeOut(draft: Draft, task: Leased): Refusal | Stale {
-  return settle(draft, task, { taskId: task.id, ...task.lease }, timeoutReport(task)) ?? staleFence();
+  const stalled = stallsAt(task, task.lease) === timeoutAt(task, task.lease);
+  return settle(draft, task, { taskId: task.id, ...task.lease }, timeoutReport(task, stalled)) ?? staleFence();
 }
 
 function isLeaseOf(lease: Partial<Pick<Lease, "fence" | "workerId">> | undefined, owner: Owner): boolean {
@@ -255,8 +262,12 @@ function finishStopped(draft: Draft, task: Task, stamp: Partial<Stamp>, cause?: 
   return finishActivity(draft, task, { error: { ...(CANCELLED.error as Failure), cause }, ...stamp });
 }
 
-export function timeoutReport(task: Task): Report & { type: "fail" } {
-  const message = `Activity ${quote(task.type)} timed out after ${formatDuration(task.policy?.timeoutMs ?? 0)}.`;
+export function timeoutReport(task: Task, stalled: boolean): Report & { type: "fail" } {
+  const { timeoutMs = 0, stallMs = 0 } = task.policy ?? {};
+  const what = stalled
+    ? `stalled: it made no checkpoint for ${formatDuration(stallMs)}`
+    : `timed out after ${formatDuration(timeoutMs)}`;
+  const message = `Activity ${quote(task.type)} ${what}.`;
   return { type: "fail", error: { name: "TimeoutError", message }, final: false, timedOut: true };
 }
 

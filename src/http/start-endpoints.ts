@@ -52,12 +52,18 @@ export const START_ENDPOINTS: Endpoint[] = [
         ...startFields,
         retry: optional(z.strictObject({ attempts: optional(z.int()), backoff: optional(duration) })),
         timeout: optional(duration, "For each attempt. Default: that of the definition, or 1h."),
+        stall_timeout: optional(duration, "An attempt fails after this long without a checkpoint."),
       },
       reply: RunView,
       creates: true,
       refusals: ["id_in_use"],
     },
     (fields, exchange) =>
-      start(exchange, fields.activity_type, fields, { kind: "activity", retry: fields.retry, timeout: fields.timeout }),
+      start(exchange, fields.activity_type, fields, {
+        kind: "activity",
+        retry: fields.retry,
+        timeout: fields.timeout,
+        stallTimeout: fields.stall_timeout,
+      }),
   ),
 ];

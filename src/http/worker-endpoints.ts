@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { App } from "../app/app.js";
 import { WORKER_STATUSES } from "../core/admission.js";
+import { encodeCheckpoint } from "../core/checkpoints.js";
 import { isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
 import { idempotencyKey } from "../core/model.js";
@@ -46,7 +47,10 @@ const ClaimView = view("Claim", {
   idempotencyKey: text.describe("The same across attempts."),
   leaseSeconds: z.number(),
   timeoutSeconds: z.number().describe("From the claim. No renewal goes past it."),
+  stallTimeoutSeconds: z.number().nullable().describe("The attempt fails after this long without a checkpoint."),
+  lastCheckpoint: z.unknown().describe("What an earlier execution saved, or null."),
 });
+const Renewal = view("Renewal", { cancelRequested: z.boolean() });
 
 const owner = { worker_id: name, fence: z.int().describe("From the claim. It stays the same for the whole lease.") };
 /** A refusal would leave the task to its lease, so a value that is not text is shown as text. */
@@ -183,6 +187,8 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
         idempotencyKey: idempotencyKey(task),
         leaseSeconds: task.lease.durationMs / 1000,
         timeoutSeconds: task.policy && task.policy.timeoutMs / 1000,
+        stallTimeoutSeconds: task.policy?.stallMs ? task.policy.stallMs / 1000 : null,
+        lastCheckpoint: decodePayload(task.checkpoint?.value) ?? null,
       };
     },
   ),
@@ -193,9 +199,22 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
       summary: "Renew a lease.",
       ...onLease,
       body: owner,
-      reply: view("Renewal", { cancelRequested: z.boolean() }),
+      reply: Renewal,
     },
     async (fields, { app }) => refuseWorkflowTask(fields.id) ?? app.router.tasks.renew(ownerOf(fields)),
+  ),
+  endpoint(
+    "POST /api/worker/tasks/{id}/checkpoint",
+    {
+      id: "checkpointTask",
+      summary: "Save how far the activity has come, for its later executions. It renews the lease too.",
+      ...onLease,
+      body: { ...owner, value: payload.describe("any JSON value, up to 64 KiB") },
+      reply: Renewal,
+    },
+    async (fields, { app }) =>
+      refuseWorkflowTask(fields.id) ??
+      app.router.tasks.renew(ownerOf(fields), { value: encodeCheckpoint(fields.value) }),
   ),
   endpoint(
     "POST /api/worker/tasks/{id}/complete",

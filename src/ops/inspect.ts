@@ -7,6 +7,7 @@ import type { Router } from "../router/router.js";
 import { batched } from "../runtime/batcher.js";
 import { CountsCache } from "./counts.js";
 import type { Snapshot } from "./fleet.js";
+import { countFanOut, type Progress, readCheckpoints } from "./progress.js";
 import { type RunView, runView } from "./views.js";
 
 /** The reads that commands share. */
@@ -62,15 +63,23 @@ export class Inspector {
     const idle = open.filter(
       (run) => run.kind === "workflow" && (whole || tasks.get(run.runId)?.every((task) => task.kind === "message")),
     );
-    const read = new Map<string, { steps: Command[]; unread: number }>();
+    const read = new Map<string, { steps: Command[]; unread: number; fanOut: Progress["steps"] }>();
     for (let from = 0; from < idle.length; from += HISTORIES_AT_ONCE) {
       const states = await readHistories(context.store, idle.slice(from, from + HISTORIES_AT_ONCE));
       for (const state of states)
-        read.set(state.run.runId, { steps: [...state.open.values()], unread: state.unreadSignals.length });
+        read.set(state.run.runId, {
+          steps: [...state.open.values()],
+          unread: state.unreadSignals.length,
+          fanOut: countFanOut(state.events),
+        });
     }
-    return runs.map((run) => {
-      const { steps = [], unread } = read.get(run.runId) ?? {};
-      return runView(run, diagnose(run, tasks.get(run.runId) ?? [], steps, fleet), unread);
+    const views = runs.map(async (run) => {
+      const own = tasks.get(run.runId);
+      const { steps = [], unread, fanOut = null } = read.get(run.runId) ?? {};
+      const shown = runView(run, diagnose(run, own ?? [], steps, fleet), unread);
+      if (whole && own) shown.progress = { steps: fanOut, checkpoints: await readCheckpoints(context.store, own) };
+      return shown;
     });
+    return Promise.all(views);
   }
 }

@@ -17,7 +17,7 @@ const FLAGS: Record<string, string> = {
   ids: "ids-from",
 };
 /** Users' own data, whose keys and strings are left as they are. */
-const VERBATIM = new Set(["input", "result", "tags"]);
+const VERBATIM = new Set(["input", "result", "tags", "checkpoint", "lastCheckpoint", "last_checkpoint"]);
 
 export function snakeCase(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

@@ -25,16 +25,20 @@ export interface StartOptions {
   tags?: Tags;
 }
 
-/** For a start by name, with no definition at hand. `retry` and `timeout` go before those of an activity's definition. */
+/** For a start by name, with no definition at hand. `retry` and the timeouts go before those of an activity's definition. */
 export interface NamedStartOptions extends StartOptions {
   /** Default `workflow`. */
   kind?: Kind;
   retry?: RetryOptions;
   timeout?: Duration;
+  stallTimeout?: Duration;
 }
 
 const OPTIONS = ["queue", "id", "family", "reuse", "tags"] as const;
-const NAMED_OPTIONS = { workflow: [...OPTIONS, "kind"], activity: [...OPTIONS, "kind", "retry", "timeout"] } as const;
+const NAMED_OPTIONS = {
+  workflow: [...OPTIONS, "kind"],
+  activity: [...OPTIONS, "kind", "retry", "timeout", "stallTimeout"],
+} as const;
 
 /** Checks a start, from whichever face it comes. */
 export function startRequest(
@@ -58,7 +62,11 @@ export function startRequest(
     family: family === undefined ? undefined : checkFamily("family", family),
     input: encodePayload("input", input),
     policy:
-      kind === "workflow" ? undefined : named ? policyOfStart(retry, timeout) : (what as ActivityDefinition).policy,
+      kind === "workflow"
+        ? undefined
+        : named
+          ? policyOfStart(retry, timeout, options.stallTimeout)
+          : (what as ActivityDefinition).policy,
     tags: checkTags(options.tags),
     starter,
     reuse,

@@ -19,6 +19,7 @@ import {
 } from "../core/model.js";
 import { isParked } from "../core/parking.js";
 import { decodePayload } from "../core/payload.js";
+import { Progress } from "./progress.js";
 import { count, text, texts, time, view } from "./schema.js";
 
 export function date(at: number | undefined): Date | null {
@@ -62,6 +63,7 @@ export const RunView = view("Run", {
   unreadSignals: count
     .nullable()
     .describe("Accepted, and not taken by the workflow. Of an open run, only explain counts them."),
+  progress: Progress.nullable().describe("Only from explain, of an open run."),
   origin: z.string<Start["origin"]>(),
   attempt: count,
   previousRunId: text.nullable(),
@@ -89,6 +91,7 @@ export function runView(run: Run, diagnosis: Diagnosis, unreadSignals?: number):
     result: decodePayload(run.result) ?? null,
     error: run.error ? failure.parse(run.error) : null,
     unreadSignals: run.status === "running" ? (unreadSignals ?? null) : (run.unreadSignals ?? 0),
+    progress: null,
     origin: start.origin,
     attempt: start.attempt,
     previousRunId: start.previousRunId ?? null,

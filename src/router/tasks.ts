@@ -1,8 +1,9 @@
+import { saveCheckpoint } from "../core/checkpoints.js";
 import { type Draft, STALE, type Stale } from "../core/draft.js";
 import { hasCode, isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { canRead } from "../core/format.js";
-import { runIdOf, type Task } from "../core/model.js";
+import { type Payload, runIdOf, type Task } from "../core/model.js";
 import * as rules from "../core/tasks.js";
 import { batched } from "../runtime/batcher.js";
 import type { Committer } from "./committer.js";
@@ -76,21 +77,24 @@ export class TaskCalls {
     return taken.catch(refuseIfNewer);
   }
 
-  async renew(owner: rules.Owner): Promise<{ cancelRequested: boolean } | Refusal> {
+  /** With a checkpoint, that is saved too, or the call is refused. */
+  async renew(owner: rules.Owner, checkpoint?: { value: Payload }): Promise<{ cancelRequested: boolean } | Refusal> {
     const answer = await this.onLease(owner, {
       urgent: true,
+      bytes: checkpoint?.value?.length,
       run: (task) => (rules.isOverdue(task) ? "cached" : "none"),
       apply: (draft) => {
         const task = draft.task(owner.taskId);
         if (!rules.holds(task, owner)) return task ? rules.staleFence() : "gone";
         if (rules.isOverdue(task)) return rules.timeOut(draft, task);
-        rules.renew(draft, task);
+        rules.renew(draft, checkpoint ? saveCheckpoint(draft, task, checkpoint.value) : task);
         return { cancelRequested: task.stopping === true };
       },
     });
     if (answer !== "gone") return answer;
     const fate = await this.fate(owner);
-    return fate === "cancelled" ? { cancelRequested: true } : fate ? rules.staleFence() : rules.taskNotFound();
+    if (fate === "cancelled" && !checkpoint) return { cancelRequested: true };
+    return fate ? rules.staleFence() : rules.taskNotFound();
   }
 
   /** Gives nothing when the report is accepted, or was accepted before. */

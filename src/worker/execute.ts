@@ -1,17 +1,20 @@
 // Runs users' code and turns what it did into a report. Nothing here touches the store.
 
 import { unknownType } from "../core/admission.js";
+import { encodeCheckpoint } from "../core/checkpoints.js";
 import { isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { digestOf } from "../core/mixed-builds.js";
-import { type ActivityPolicy, idempotencyKey, type Kind } from "../core/model.js";
+import { type ActivityPolicy, idempotencyKey, type Kind, type Payload } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { requireKey } from "../core/permits.js";
 import { type Leased, type Report, timeoutReport } from "../core/tasks.js";
+import { idsOf } from "../router/failure-log.js";
 import { detached } from "../runtime/detached.js";
 import type { Host } from "../runtime/host.js";
 import {
+  type ActivityContext,
   type ActivityDefinition,
   type Definitions,
   indexDefinitions,
@@ -98,29 +101,47 @@ export class Executor {
    * `onEnd` is called when the handler has ended. The answer comes sooner at the timeout, and when the hold is given
    * up, but not at a cancellation: the workflow's clean-up waits for it.
    */
-  runActivity(hold: Hold, onEnd: () => void): Promise<Report | undefined> {
+  runActivity(hold: Hold, onEnd: () => void, save: (value: Payload) => Promise<void>): Promise<Report | undefined> {
     const { task } = hold;
     return new Promise((resolve) => {
       const answer = (report?: Report): void => {
         cancelTimeout();
+        cancelStall?.();
         hold.giveUp = undefined;
         this.delegate?.forget(task);
         resolve(report);
       };
-      const cancelTimeout = this.host.after(task.policy?.timeoutMs ?? Infinity, () => {
-        const report = timeoutReport(task);
+      const timeOut = (stalled: boolean): void => {
+        const report = timeoutReport(task, stalled);
         answer(report);
         hold.abort(new DOMException(report.error.message, report.error.name));
-      });
+      };
+      const { timeoutMs = Infinity, stallMs } = task.policy ?? {};
+      const cancelTimeout = this.host.after(timeoutMs, () => timeOut(false));
+      let cancelStall: (() => void) | undefined;
+      const watchForStall = (): void => {
+        cancelStall?.();
+        if (stallMs && hold.giveUp) cancelStall = this.host.after(stallMs, () => timeOut(true));
+      };
+      const checkpoint = (value: unknown): Promise<void> => {
+        const saved = (async () => save(encodeCheckpoint(value)))().then(watchForStall);
+        // One that is not awaited must not end the process when its lease is lost.
+        saved.catch((error) => {
+          if (hold.giveUp)
+            this.host.log.warn({ ...idsOf(task), error: toFailure(error).message }, "A checkpoint was not saved");
+        });
+        return saved;
+      };
       hold.giveUp = answer;
-      void detached(() => this.delegate?.run(task, hold.signal) ?? this.call(hold)).then((report) => {
+      watchForStall();
+      void detached(() => this.delegate?.run(task, hold.signal) ?? this.call(hold, checkpoint)).then((report) => {
         onEnd();
         answer(report);
       });
     });
   }
 
-  private async call(hold: Hold): Promise<Report> {
+  private async call(hold: Hold, checkpoint: ActivityContext["checkpoint"]): Promise<Report> {
     const definition = this.activities.get(hold.task.type);
     if (!definition) return this.unknown("activity", hold.task.type);
     const { attempt, family, workflowId, input } = hold.task;
@@ -130,6 +151,8 @@ export class Executor {
       family,
       workflowId,
       buildId: this.buildId,
+      checkpoint,
+      lastCheckpoint: decodePayload(hold.task.checkpoint?.value),
       get signal(): AbortSignal {
         return hold.signal;
       },

@@ -1,9 +1,11 @@
 import { formatDuration } from "../core/duration.js";
 import { CancelledError, isRefusal, KinrouteError } from "../core/errors.js";
+import type { Payload } from "../core/model.js";
 import type { Leased, Owner } from "../core/tasks.js";
 import { idsOf } from "../router/failure-log.js";
 import type { Router } from "../router/router.js";
 import { Loop } from "../runtime/loop.js";
+import { persist } from "../runtime/persist.js";
 
 /** A lease that this worker holds. */
 export class Hold {
@@ -19,6 +21,9 @@ export class Hold {
   giveUp: ((report?: { type: "release" }) => void) | undefined;
   /** Why the work should stop, once it should. */
   reason: Error | undefined;
+  /** The write of its latest checkpoint, and the checkpoint that waits for that write to end. */
+  saving: Promise<void> | undefined;
+  unsaved: { value: Payload } | undefined;
   private controller: AbortController | undefined;
 
   constructor(task: Leased, now: number) {
@@ -89,8 +94,30 @@ export class Leases {
     hold.abort(reason);
   }
 
+  /** One write at a time, so that no repeat puts an earlier value back. Calls that wait together save the last one's. */
+  checkpoint(hold: Hold, value: Payload): Promise<void> {
+    const waiting = hold.unsaved !== undefined;
+    hold.unsaved = { value };
+    const save = (): Promise<void> => this.save(hold);
+    if (!waiting) hold.saving = (hold.saving ?? Promise.resolve()).then(save, save);
+    return hold.saving as Promise<void>;
+  }
+
   stop(): Promise<void> {
     return this.loop.stop();
+  }
+
+  private async save(hold: Hold): Promise<void> {
+    const { tasks, context } = this.router;
+    const { owner, unsaved } = hold;
+    hold.unsaved = undefined;
+    const running = (): boolean => hold.giveUp !== undefined;
+    if (!running()) throw hold.reason ?? new KinrouteError("stale_fence", "The attempt has ended.");
+    const answer = await persist(context.host, running, () => tasks.renew(owner, unsaved));
+    if (!isRefusal(answer)) return;
+    // A renewal tells a cancellation from a lost lease, and aborts the handler for the right one.
+    await this.renew(hold);
+    throw hold.reason ?? new KinrouteError(answer.refused, answer.message);
   }
 
   private noteStall(): Leases["stall"] {

@@ -121,7 +121,7 @@ export class Runner {
     }
     if (history) return detached(() => this.executor.decide(history.events, history.length)).finally(free);
     this.handlers.add(hold);
-    return this.executor.runActivity(hold, free);
+    return this.executor.runActivity(hold, free, (value) => this.leases.checkpoint(hold, value));
   }
 
   /** Repeats the call through an outage. With `shortcut` it may lease activities, and each of those keeps a slot. */

@@ -21,6 +21,10 @@ export interface ActivityContext {
   workflowId: string;
   /** This attempt's span, to pass on as the W3C header of that name. Absent where nothing is traced. */
   traceparent?: string;
+  /** Once awaited, the value is durable: JSON of up to 64 KiB. It rejects when the lease has ended. */
+  checkpoint(value: unknown): Promise<void>;
+  /** The last value that an earlier execution of this task saved, if any did. */
+  lastCheckpoint: unknown;
 }
 
 // `run` is a method so that definitions with different inputs fit in one list.
@@ -68,12 +72,14 @@ export function defineActivity<I = void, O = unknown>(options: {
   retry?: RetryOptions;
   /** For each attempt. Default 1h. */
   timeout?: Duration;
+  /** An attempt fails after this long without a checkpoint. */
+  stallTimeout?: Duration;
   /** Holds for this type on its task queue, across all workers, builds and families. */
   limit?: LimitOptions;
   /** Left out for an activity that another language implements. */
   run?: (ctx: ActivityContext, input: Received<I>) => O | Promise<O>;
 }): ActivityDefinition<I, O> {
-  checkOptions("defineActivity", options, ["name", "retry", "timeout", "limit", "run"]);
+  checkOptions("defineActivity", options, ["name", "retry", "timeout", "stallTimeout", "limit", "run"]);
   const name = checkName("activity name", options.name);
   if (options.run !== undefined && typeof options.run !== "function") {
     throw invalid(`The run of activity ${quote(name)} must be a function.`);
@@ -82,7 +88,7 @@ export function defineActivity<I = void, O = unknown>(options: {
   return {
     kind: "activity",
     name,
-    policy: { ...activityPolicy(options.retry, options.timeout), ...(limit && { limit }) },
+    policy: { ...activityPolicy(options.retry, options.timeout, options.stallTimeout), ...(limit && { limit }) },
     run: options.run as ActivityDefinition<I, O>["run"],
   };
 }

@@ -9,7 +9,7 @@ import { diagnosisLines, type EventView, type RunView, type TaskView } from "../
 import { ago, clip, fields, sections, table, time } from "./layout.js";
 
 export function runLines(run: RunView): string[] {
-  const { diagnosis, closedAt } = run;
+  const { diagnosis, closedAt, progress } = run;
   return sections(
     fields({
       Id: run.workflowId,
@@ -22,10 +22,14 @@ export function runLines(run: RunView): string[] {
       Tags: tagPairs(run.tags).join(", ") || null,
       Parent: run.parentWorkflowId,
       Follows: run.previousRunId && `run ${run.previousRunId} (${run.origin})`,
+      Steps: progress?.steps ? `${progress.steps.done} of ${progress.steps.total} done` : null,
       "Unread signals": run.unreadSignals || null,
       Result: run.status === "completed" ? JSON.stringify(run.result) : null,
     }),
     diagnosisLines(run),
+    (progress?.checkpoints ?? []).map(
+      ({ type, checkpoint, at }) => `Checkpoint of ${quote(type)}, ${ago(at)}: ${clip(JSON.stringify(checkpoint))}`,
+    ),
     run.error?.stack || run.error?.cause ? failureLines(run.error) : [],
   );
 }

@@ -180,6 +180,7 @@ function progress(task: Task): Record<Exclude<keyof TaskProgress, "family" | "fo
     stopping,
     gate,
     parkedAt,
+    checkpoint: task.checkpoint,
     policy,
   };
 }

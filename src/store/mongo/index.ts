@@ -67,7 +67,7 @@ export async function openMongoStore({ url, namespace }: { url: string; namespac
 
 /** Enough for a small namespace. */
 const MIGRATION_WAIT_MS = 500;
-const NO_INPUT = { projection: { input: 0 } };
+const NO_INPUT = { projection: { input: 0, "checkpoint.value": 0 } };
 /** Without a snapshot, a record that changes between sort and fetch shortens the page, as if it were the last. */
 const LIST = { ...LONG, ...NO_INPUT, sort: { _id: 1 }, readConcern: "snapshot" } as const;
 const UPSERT = { ...QUICK, upsert: true };
