@@ -58,7 +58,7 @@ function isWork({ command }: PastStep): boolean {
 
 export function planReset(state: RunState, point: ResetPoint): ResetPlan | ResetRefusal {
   const steps = stepsOf(state);
-  if (point.step !== undefined) return withAfresh(fromStep(steps, point.step), point);
+  if (point.step !== undefined) return withAfresh(fromStep(state, steps, point.step), point);
   if (point.beforeBuild !== undefined) return withAfresh(beforeBuild(state, steps, point.beforeBuild), point);
   if (state.run.status === "completed") {
     return {
@@ -100,7 +100,7 @@ function onlyStep({ type: name, queue, input, start }: Run): PastStep["command"]
   return { type: "activity_scheduled", step: 1, name, queue, input, policy, key, at };
 }
 
-function fromStep(steps: PastStep[], step: number): ResetPlan | ResetRefusal {
+function fromStep(state: RunState, steps: PastStep[], step: number): ResetPlan | ResetRefusal {
   const first = steps[step - 1];
   if (!first) {
     const has = steps.length === 0 ? "has no step yet" : `has steps 1 to ${steps.length}`;
@@ -109,20 +109,22 @@ function fromStep(steps: PastStep[], step: number): ResetPlan | ResetRefusal {
   // Work that completed beside a step that did not cannot depend on it, and was not asked for.
   const beside = (other: PastStep): boolean =>
     isWork(first) && !succeeded(first) && isWork(other) && other.index < first.outcomeIndex;
-  return settleFates({ cut: first.decision, step, byDefault: false, steps }, first.outcomeIndex, beside);
+  const turn = Math.min(first.outcomeIndex, undoneCancel(state));
+  return settleFates({ cut: first.decision, step, byDefault: false, steps }, turn, beside);
 }
 
-function beforeBuild({ events }: RunState, steps: PastStep[], buildId: string): ResetPlan | ResetRefusal {
+function beforeBuild(state: RunState, steps: PastStep[], buildId: string): ResetPlan | ResetRefusal {
   const by = (event: HistoryEvent | undefined): boolean =>
     event !== undefined && "buildId" in event && event.buildId === buildId;
-  const decided = events.findIndex((event) => event.type === "workflow_decided" && by(event));
+  const decided = state.events.findIndex((event) => event.type === "workflow_decided" && by(event));
   const first = steps.find((step) => by(step.outcome) || (decided >= 0 && step.decision >= decided));
   if (!first && decided < 0) {
     return { reason: "not_touched", message: `Build ${quote(buildId)} decided and executed nothing in this run.` };
   }
   const cut = Math.min(first?.decision ?? Infinity, decided < 0 ? Infinity : decided);
   const step = first?.command.step ?? steps.length + 1;
-  return settleFates({ cut, step, byDefault: false, steps }, first?.outcomeIndex ?? cut, () => false);
+  const turn = Math.min(first?.outcomeIndex ?? cut, undoneCancel(state));
+  return settleFates({ cut, step, byDefault: false, steps }, turn, () => false);
 }
 
 function byDefault({ run, events }: RunState, steps: PastStep[]): ResetPlan | ResetRefusal {
@@ -166,6 +168,16 @@ function failedStep({ error }: Run, steps: PastStep[]): PastStep | undefined {
   const firstAlike = alike.find(({ decision }) => decision === alike.at(-1)?.decision);
   const isBug = [error?.name, error?.cause?.name].some((name) => BUGS.includes(name ?? ""));
   return named ?? firstAlike ?? (isBug ? undefined : failures.at(-1));
+}
+
+/** Somebody still wants the run stopped, unless that is what the reset is to undo. */
+export function staysCancelled({ cancelRequested, running, run }: RunState): boolean {
+  return cancelRequested && (running || run.status === "failed");
+}
+
+/** Steps that ended badly after this index were stopped by a cancel that the new run does not have. */
+function undoneCancel(state: RunState): number {
+  return staysCancelled(state) ? Infinity : (cancelIndex(state.events) ?? Infinity);
 }
 
 /** A cancel of the first rules comes after the steps that it dropped. */

@@ -5,7 +5,7 @@ import type { Draft } from "./draft.js";
 import { addWorkflowTask, beginRun, openRun, send } from "./effects.js";
 import { type HistoryEvent, isCommand, isOutcome, RULES } from "./events.js";
 import type { Message, Outcome, Start } from "./model.js";
-import { childOf, planReset, type ResetPlan } from "./reset-plan.js";
+import { childOf, planReset, type ResetPlan, staysCancelled } from "./reset-plan.js";
 import type { RunState } from "./run-state.js";
 import { cancel, close, dropSteps } from "./runs.js";
 import { withdrawAdoption } from "./steps/child.js";
@@ -23,8 +23,7 @@ export function reset(draft: Draft, old: RunState, plan: ResetPlan, to: Destinat
   const spec = { ...old.run, runId: draft.chance.id() };
   const start = startOf(draft, old, plan, to);
   const family = to.family ?? old.run.family;
-  // Somebody still wants it stopped, unless that is what the reset is to undo.
-  const cancelled = old.cancelRequested && (old.running || old.run.status === "failed");
+  const cancelled = staysCancelled(old);
   const kept = old.events.filter((event, index) => index > 0 && (index < plan.cut || staysNews(event, plan)));
   replace(draft, old, plan, spec.runId);
 

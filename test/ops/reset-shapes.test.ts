@@ -200,3 +200,16 @@ test("a fan-out of 2,000 runs only its failed step again", { timeout: 60_000 }, 
   await ops.reset("a");
   expect([await result(), calls().slice(2000)]).toEqual([2000, ["item 5"]]);
 });
+
+test("an earlier step that the undone cancel had stopped goes on", async () => {
+  const { app, ops, slow, workflow, deploy, start, keys, result } = await shop();
+  await deploy("v1", [workflow("order", (ctx, steps) => Promise.all([steps("slow"), ctx.waitForSignal(go)]))]);
+  slow.add("slow");
+  const run = await start("order");
+  await run.cancel();
+  await expect(run.result()).rejects.toMatchObject({ name: "CancelledError" });
+  slow.clear();
+  await ops.reset("a", { step: 2 });
+  await app.run("a").signal(go, 1);
+  expect([await result(), new Set(keys("slow")).size]).toEqual([[["slow #2"], 1], 1]);
+});

@@ -2,18 +2,31 @@
 import { pickJob } from "../checker/workload.js";
 import { FAMILIES, operate, start } from "./clients.js";
 
-const TYPES = ["fan", "parent", "parent", "fickle", "collect", "listen", "mended", "fragile", "fragile", undefined];
+const TYPES = [
+  "fan",
+  "parent",
+  "parent",
+  "fickle",
+  "collect",
+  "listen",
+  "mended",
+  "fragile",
+  "fragile",
+  "fragile",
+  undefined,
+];
 
 export async function rescue(scene, ms) {
   const { world, plan } = scene;
   const job = pickJob(world.random, plan.leaseMs / 2, world.pick(TYPES));
   const workflowId = `rescued${Math.floor(world.random() * 2 ** 32)}`;
-  const input = { ...job.input, downUntil: scene.now() + ms / 4 };
+  const input = { ...job.input, downUntil: scene.now() + plan.leaseMs / 2 + ms };
   const started = start(scene, ms / 4, { ...job, input, workflowId, rescued: true });
   const reset = (options) =>
     operate(scene, { action: "reset", workflowId, ...options }, (ops) => ops.reset(workflowId, options));
 
   for (let left = world.pick([1, 2, 3]); left > 0; left--) {
+    if (job.name === "fragile" && world.chance(0.7)) await world.sleep(plan.leaseMs / 2);
     await world.sleep(world.random() ** 2 * (2 * input.ms + ms / 4 + 20 * plan.latencyMs));
     // A closed run refuses its notes, and nobody would send them again.
     const action = job.notes.length === 0 && world.pick([undefined, undefined, "cancel", "terminate"]);
