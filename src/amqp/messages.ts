@@ -22,7 +22,8 @@ export function correlationId(task: Leased): string {
 }
 
 function headersOf(task: Leased): Record<string, unknown> {
-  return { workflow_id: task.workflowId, attempt: task.attempt, compatibility: task.family };
+  const { workflowId, attempt, family, traceparent } = task;
+  return { workflow_id: workflowId, attempt, compatibility: family, ...(traceparent && { traceparent }) };
 }
 
 /**

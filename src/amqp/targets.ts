@@ -41,7 +41,8 @@ export function jobReader(app: App, target: Target): (message: PlainMessage) => 
     return (message) => {
       const input = parseBody("message", message.body);
       const id = idIn(input) ?? fallbackId(message, lack);
-      return { store: () => app.start(type, input, { queue, kind, id }) };
+      const traceparent = String(message.properties.headers?.traceparent ?? "");
+      return { store: () => app.start(type, input, { queue, kind, id, traceparent }) };
     };
   }
   const name = checkName("signal name", target.signal);

@@ -13,12 +13,13 @@ const CARRIED_INPUT_CHARS = 4096;
 
 export function addTask(draft: Draft, { run }: RunState, task: TaskSpec, delayMs?: number): void {
   const { workflowId, queue, family, format } = run;
-  draft.add({ workflowId, queue, family, format, ...task }, delayMs);
+  const traceparent = task.kind === "activity" ? run.start.traceparent : undefined;
+  draft.add({ workflowId, queue, family, format, traceparent, ...task }, delayMs);
 }
 
-export function addWorkflowTask(draft: Draft, state: RunState, delayMs?: number): void {
+export function addWorkflowTask(draft: Draft, state: RunState): void {
   const id = state.workflowTaskId;
-  if (id) addTask(draft, state, { id, kind: "workflow", type: state.run.type }, delayMs);
+  if (id) addTask(draft, state, { id, kind: "workflow", type: state.run.type });
 }
 
 /** A message is stored with its cause and delivered in a commit of its own, so no commit waits on a second run. */
@@ -47,14 +48,15 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
   const { runId, kind, type, input } = spec;
   const start: Start = { at: draft.now, chainId: runId, attempt: 1, ...lineage };
   if (delayMs) start.beginsAt = draft.now + delayMs;
-  if (start.tags || raisesFormat(start.policy)) start.format ??= 2;
+  // Any other run is begun in the draft of its parent, or of the run that it follows.
+  if (start.origin !== "start") start.traceparent = draft.state?.run.start.traceparent;
+  const beginsAt = start.origin === "start" ? start.beginsAt : undefined;
+  if (beginsAt || start.tags || raisesFormat(start.policy)) start.format ??= 2;
   const state = draft.begin(openRun(spec, start));
-  if (kind === "workflow" && (input?.length ?? 0) > CARRIED_INPUT_CHARS) {
-    addWorkflowTask(draft, state, delayMs);
-  } else {
-    const id = state.openTaskIds()[0] as string;
-    addTask(draft, state, { id, kind, type, input, policy: lineage.policy, key: lineage.key, start }, delayMs);
-  }
+  const id = state.openTaskIds()[0] as string;
+  const carries = kind === "activity" || (input?.length ?? 0) <= CARRIED_INPUT_CHARS;
+  const carried = carries && { input, policy: lineage.policy, key: lineage.key, start };
+  addTask(draft, state, { id, kind, type, beginsAt, ...carried }, delayMs || undefined);
   return state;
 }
 

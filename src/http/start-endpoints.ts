@@ -13,17 +13,18 @@ const startFields = {
   compatibility: optional(family, "Pins the run to this family, whatever the queue says."),
   reuse: optional(z.boolean(), "Starts anew if the id's run is closed."),
   tags: optional(tags, "Strings to find the run by."),
+  delay: optional(duration, "The run is pinned at once, and begins after this long, such as 30m."),
 };
 
 /** Not `app.start`, which waits out an outage and lends the run this process's own family. */
 async function start(
-  { app, created }: Exchange,
+  { app, created, traceparent }: Exchange,
   type: string,
   fields: z.output<z.ZodObject<typeof startFields>>,
   more?: Partial<NamedStartOptions>,
 ): Promise<RunView> {
-  const { task_queue: queue, workflow_id: id, compatibility: family, reuse, tags, input } = fields;
-  const request = startRequest(type, input, { queue, id, family, reuse, tags, ...more }, undefined);
+  const { task_queue: queue, workflow_id: id, compatibility: family, reuse, tags, delay, input } = fields;
+  const request = startRequest(type, input, { queue, id, family, reuse, tags, delay, traceparent, ...more }, undefined);
   const started = await app.router.runs.start(request);
   if (started.created) created();
   return app.ops.describe(started.run);

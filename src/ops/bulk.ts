@@ -1,6 +1,8 @@
 // Actions on every run or task that a filter matches.
+
 import { z } from "zod";
 import { findGap } from "../core/coverage.js";
+import { awaitsBeginning } from "../core/delays.js";
 import { hasCode } from "../core/errors.js";
 import { type Lane, laneKey, type Run, type Task } from "../core/model.js";
 import { type Selector, stillMatches } from "../core/selection.js";
@@ -121,7 +123,9 @@ export async function requeueTasks(call: Call, filter: TaskFilter, limit = Infin
   const read = (page: Page): Promise<Task[]> => store.findTasks(filter, page);
   for await (const page of pages(call, read, (task) => task.id)) {
     // Leases granted since the command began are not the operator's, and chasing them would never end.
-    const tasks = page.filter((task) => (task.lease?.grantedAt ?? 0) <= began).slice(0, limit - matched);
+    const known = page.filter((task) => (task.lease?.grantedAt ?? 0) <= began);
+    // A start with a delay has never been offered, and its time is its starter's choice.
+    const tasks = known.filter((task) => !awaitsBeginning(task)).slice(0, limit - matched);
     matched += tasks.length;
     const changed = await Promise.all(
       tasks.map((seen) => dryRun || router.tasks.change(seen.id, "none", (draft, task) => requeue(draft, task, seen))),

@@ -12,6 +12,7 @@ const FLAGS: Record<string, string> = {
   taskId: "task",
   runId: "run",
   workflowId: "id",
+  scheduleId: "id",
   definitions: "module",
   tags: "tag",
   ids: "ids-from",

@@ -1,4 +1,4 @@
-import type { Duration } from "../core/duration.js";
+import { type Duration, parseDuration } from "../core/duration.js";
 import { KINDS, type Kind } from "../core/model.js";
 import { checkChoice, checkFamily, checkId, checkName } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
@@ -23,6 +23,10 @@ export interface StartOptions {
   reuse?: boolean;
   /** Strings to find the run by. Its children, retry runs and continuations inherit them. */
   tags?: Tags;
+  /** The run is pinned at once, and begins after this long. */
+  delay?: Duration;
+  /** The W3C header of the trace to join. Default: that of the active span. */
+  traceparent?: string;
 }
 
 /** For a start by name, with no definition at hand. `retry` and the timeouts go before those of an activity's definition. */
@@ -34,7 +38,7 @@ export interface NamedStartOptions extends StartOptions {
   stallTimeout?: Duration;
 }
 
-const OPTIONS = ["queue", "id", "family", "reuse", "tags"] as const;
+const OPTIONS = ["queue", "id", "family", "reuse", "tags", "delay", "traceparent"] as const;
 const NAMED_OPTIONS = {
   workflow: [...OPTIONS, "kind"],
   activity: [...OPTIONS, "kind", "retry", "timeout", "stallTimeout"],
@@ -68,6 +72,8 @@ export function startRequest(
           ? policyOfStart(retry, timeout, options.stallTimeout)
           : (what as ActivityDefinition).policy,
     tags: checkTags(options.tags),
+    delayMs: options.delay === undefined ? undefined : parseDuration("delay", options.delay),
+    traceparent: options.traceparent?.toString(),
     starter,
     reuse,
   };

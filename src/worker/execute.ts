@@ -13,6 +13,7 @@ import { type Leased, type Report, timeoutReport } from "../core/tasks.js";
 import { idsOf } from "../router/failure-log.js";
 import { detached } from "../runtime/detached.js";
 import type { Host } from "../runtime/host.js";
+import { traceAttempt } from "../runtime/traces.js";
 import {
   type ActivityContext,
   type ActivityDefinition,
@@ -38,6 +39,8 @@ export interface Delegate {
   /** After the worker has stopped. */
   close(): Promise<void>;
 }
+
+const LOST = { name: "LeaseLost", message: "The lease ended before the handler did." };
 
 export class Executor {
   readonly types: Record<Kind, string[]>;
@@ -103,12 +106,14 @@ export class Executor {
    */
   runActivity(hold: Hold, onEnd: () => void, save: (value: Payload) => Promise<void>): Promise<Report | undefined> {
     const { task } = hold;
+    const trace = traceAttempt(task, this.buildId);
     return new Promise((resolve) => {
       const answer = (report?: Report): void => {
         cancelTimeout();
         cancelStall?.();
         hold.giveUp = undefined;
         this.delegate?.forget(task);
+        trace.end(report?.type === "fail" ? report.error : report ? undefined : LOST);
         resolve(report);
       };
       const timeOut = (stalled: boolean): void => {
@@ -134,14 +139,17 @@ export class Executor {
       };
       hold.giveUp = answer;
       watchForStall();
-      void detached(() => this.delegate?.run(task, hold.signal) ?? this.call(hold, checkpoint)).then((report) => {
+      const { traceparent } = trace;
+      const run = (): Promise<Report> =>
+        this.delegate?.run({ ...task, traceparent }, hold.signal) ?? this.call(hold, checkpoint, traceparent);
+      void detached(() => trace.within(run)).then((report) => {
         onEnd();
         answer(report);
       });
     });
   }
 
-  private async call(hold: Hold, checkpoint: ActivityContext["checkpoint"]): Promise<Report> {
+  private async call(hold: Hold, checkpoint: ActivityContext["checkpoint"], traceparent?: string): Promise<Report> {
     const definition = this.activities.get(hold.task.type);
     if (!definition) return this.unknown("activity", hold.task.type);
     const { attempt, family, workflowId, input } = hold.task;
@@ -150,6 +158,7 @@ export class Executor {
       attempt,
       family,
       workflowId,
+      traceparent,
       buildId: this.buildId,
       checkpoint,
       lastCheckpoint: decodePayload(hold.task.checkpoint?.value),
