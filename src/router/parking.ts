@@ -1,5 +1,7 @@
 import { admit } from "../core/admission.js";
 import { membersOf } from "../core/coverage.js";
+import type { Draft } from "../core/draft.js";
+import { hasCode } from "../core/errors.js";
 import { canRead } from "../core/format.js";
 import type { Task } from "../core/model.js";
 import { parkPaused, readGate, unpark } from "../core/parking.js";
@@ -64,7 +66,7 @@ export class Parking {
     const filter = { queue, type, kind: "activity", state: "ready" } as const;
     const ready = await this.context.store.findTasks(filter, { limit: TASKS_AT_ONCE });
     const own = ready.filter((task) => canRead(this.context, task));
-    return isMostOfPage(await Promise.all(own.map(({ id }) => this.tasks.change(id, "none", parkPaused, true))));
+    return isMostOfPage(await Promise.all(own.map(({ id }) => this.change(id, parkPaused))));
   }
 
   /** A sweeper's pass over the gates that have parked tasks. Gives true when there is more to do at once. */
@@ -136,11 +138,16 @@ export class Parking {
 
   private async offer(gate: string, parked: Task[], times: number[] = []): Promise<"none" | "some" | "more"> {
     const offered = await Promise.all(
-      parked.map(({ id }, n) =>
-        this.tasks.change(id, "none", (draft, task) => unpark(draft, task, gate, times[n]), true),
-      ),
+      parked.map(({ id }, n) => this.change(id, (draft, task) => unpark(draft, task, gate, times[n]))),
     );
     return isMostOfPage(offered) ? "more" : offered.includes(true) ? "some" : "none";
+  }
+
+  /** A task may be raised above this process's format after it was listed. */
+  private change(id: string, rule: (draft: Draft, task: Task) => boolean): Promise<boolean> {
+    return this.tasks
+      .change(id, "none", rule, true)
+      .catch((error) => (hasCode(error, "unsupported_format") ? false : Promise.reject(error)));
   }
 
   private lookAgain(gate: string, at: number): "none" {
