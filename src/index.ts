@@ -14,6 +14,7 @@ export {
   NonRetryableError,
   RunError,
 } from "./core/errors.js";
+export type { Priority } from "./core/model.js";
 export type { LimitOptions } from "./core/permits.js";
 export type { Received } from "./core/received.js";
 export type { RetryOptions } from "./core/retry.js";

@@ -6,6 +6,7 @@ import type { Failure } from "./errors.js";
 import { type Decided, type Decision, type Ending, RULES, type StepCarried } from "./events.js";
 import { formatOf } from "./format.js";
 import type { Payload, Pin, Stamp } from "./model.js";
+import { storedPriority } from "./priorities.js";
 import { raisesFormat, retryDelayMs } from "./retry.js";
 import { eventBytes, type RunState } from "./run-state.js";
 import { CANCELLED, cancel, close, closeOverLimit, dropSteps, isOverLimit, stopSteps } from "./runs.js";
@@ -53,7 +54,8 @@ function record({ run }: RunState, decision: Decision, stamp: Stamp): Decided & 
   const [taken, patches] = [some(decision.taken), some(decision.patches)];
   const tags = decision.tags && !isDeepStrictEqual(decision.tags, run.tags) ? decision.tags : undefined;
   const ruled = decision.commands.some(
-    (command) => command.type === "activity_scheduled" && raisesFormat(command.policy),
+    (command) =>
+      command.type === "activity_scheduled" && (raisesFormat(command.policy) || storedPriority(command.priority)),
   );
   const needed = patches || tags || ruled ? 2 : formatOf(decision);
   const format = needed > formatOf(run) ? needed : undefined;

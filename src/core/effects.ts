@@ -4,17 +4,21 @@ import { type Kind, type Message, type Run, runIdOf, type Start, type Task } fro
 import { raisesFormat } from "./retry.js";
 import type { RunState } from "./run-state.js";
 
-export type RunSpec = Pick<Run, "workflowId" | "runId" | "kind" | "type" | "queue" | "input">;
+export type RunSpec = Pick<Run, "workflowId" | "runId" | "kind" | "type" | "queue" | "input" | "priority">;
 export type Lineage = Omit<Start, "at" | "chainId" | "attempt"> & Partial<Pick<Start, "chainId" | "attempt">>;
 type TaskSpec = Pick<NewTask, "id" | "kind" | "type"> & Partial<Omit<NewTask, "family" | "format">>;
 
 /** A workflow's first task carries a copy of the input only up to this size. */
 const CARRIED_INPUT_CHARS = 4096;
 
-export function addTask(draft: Draft, { run }: RunState, task: TaskSpec, delayMs?: number): void {
+export function addTask(draft: Draft, state: RunState, task: TaskSpec, delayMs?: number): void {
+  const { run } = state;
   const { workflowId, queue, family, format } = run;
   const traceparent = task.kind === "activity" ? run.start.traceparent : undefined;
-  draft.add({ workflowId, queue, family, format, traceparent, ...task }, delayMs);
+  const forWorker = task.kind !== "message";
+  const priority = forWorker ? run.priority : undefined;
+  const underWay = (forWorker && state.underWay) || undefined;
+  draft.add({ workflowId, queue, family, format, traceparent, priority, underWay, ...task }, delayMs);
 }
 
 export function addWorkflowTask(draft: Draft, state: RunState): void {
@@ -39,9 +43,23 @@ export function send(
   );
 }
 
-export function openRun({ workflowId, runId, kind, type, queue, input }: RunSpec, start: Start): Run {
+export function openRun({ workflowId, runId, kind, type, queue, input, priority }: RunSpec, start: Start): Run {
   const { family, pinnedBy, format, tags } = start;
-  return { workflowId, runId, kind, type, queue, input, family, pinnedBy, format, tags, start, status: "running" };
+  return {
+    workflowId,
+    runId,
+    kind,
+    type,
+    queue,
+    input,
+    priority,
+    family,
+    pinnedBy,
+    format,
+    tags,
+    start,
+    status: "running",
+  };
 }
 
 export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?: number): RunState {
@@ -51,7 +69,7 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
   // Any other run is begun in the draft of its parent, or of the run that it follows.
   if (start.origin !== "start") start.traceparent = draft.state?.run.start.traceparent;
   const beginsAt = start.origin === "start" ? start.beginsAt : undefined;
-  if (beginsAt || start.tags || raisesFormat(start.policy)) start.format ??= 2;
+  if (beginsAt || spec.priority || start.tags || raisesFormat(start.policy)) start.format ??= 2;
   const state = draft.begin(openRun(spec, start));
   const id = state.openTaskIds()[0] as string;
   const carries = kind === "activity" || (input?.length ?? 0) <= CARRIED_INPUT_CHARS;
@@ -61,6 +79,6 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
 }
 
 /** The run as it began. It spares a worker the read of a new run. */
-export function runOfFirstTask({ id, workflowId, kind, type, queue, input, start }: Task): Run | undefined {
-  return start && openRun({ workflowId, runId: runIdOf(id), kind: kind as Kind, type, queue, input }, start);
+export function runOfFirstTask({ id, workflowId, kind, type, queue, input, priority, start }: Task): Run | undefined {
+  return start && openRun({ workflowId, runId: runIdOf(id), kind: kind as Kind, type, queue, input, priority }, start);
 }

@@ -15,8 +15,21 @@ export interface Route {
   family: string;
 }
 
-/** One kind of task on one route: the unit of coverage, of fairness and of a RabbitMQ queue, which all formats share. */
-export interface Lane<K extends TaskKind = Kind> extends Route, Formatted {
+export const PRIORITIES = ["high", "normal", "low"] as const;
+export type Priority = (typeof PRIORITIES)[number];
+
+export interface Prioritised {
+  /** Absent: normal. */
+  priority?: Exclude<Priority, "normal">;
+}
+
+/** A route with the names of the branches that it has gained. */
+export interface ListedRoute extends Route {
+  branches?: string[];
+}
+
+/** One kind of task of one priority on one route: the unit of fairness and of a RabbitMQ queue, which all formats share. */
+export interface Lane<K extends TaskKind = Kind> extends Route, Prioritised, Formatted {
   kind: K;
 }
 
@@ -84,7 +97,7 @@ export interface Start extends Pin, Formatted {
 }
 
 /** What lists and waiting clients read. The history is the truth; this is written when its family, format, tags or status changes. */
-export interface Run extends Route, Pin, Formatted {
+export interface Run extends Route, Pin, Prioritised, Formatted {
   workflowId: string;
   runId: string;
   kind: Kind;
@@ -197,6 +210,8 @@ export interface Task extends Lane<TaskKind>, TaskProgress {
   /** The idempotency key, where a reset has handed one down. Otherwise that is the id. */
   key?: string;
   message?: Message;
+  /** It is a later step of its run. */
+  underWay?: boolean;
   /** Only on the first task of a run, whose input is then the run's. */
   start?: Start;
   /** Only on the first task of a start with a delay. */
@@ -338,7 +353,7 @@ export function routeKey(route: Route): string {
 }
 
 export function laneKey(lane: Lane<TaskKind>): string {
-  return `${lane.kind}\n${routeKey(lane)}`;
+  return `${lane.kind}\n${routeKey(lane)}${lane.priority ? `\n${lane.priority}` : ""}`;
 }
 
 export function idempotencyKey(task: Task): string {

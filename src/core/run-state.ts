@@ -57,6 +57,11 @@ export class RunState {
     return this.run.status === "running";
   }
 
+  /** Whether it is past its first steps, or carries on the work of a run that is. */
+  get underWay(): boolean {
+    return this.lastNews > 0 || ["child", "continue_as_new", "upgrade"].includes(this.run.start.origin);
+  }
+
   isReadableBy(reader: Formatted): boolean {
     return canRead(reader, this.run) && !this.hasUnknownEvent;
   }

@@ -4,7 +4,7 @@ import { WORKER_STATUSES } from "../core/admission.js";
 import { encodeCheckpoint } from "../core/checkpoints.js";
 import { isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
-import { idempotencyKey } from "../core/model.js";
+import { idempotencyKey, PRIORITIES } from "../core/model.js";
 import { ANY_FAMILY, checkFamily, printable, quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { isWorkflowTaskId } from "../core/run-state.js";
@@ -32,8 +32,8 @@ const trouble = z.strictObject({
 const AssignmentView = view("Assignment", {
   status: z.enum(WORKER_STATUSES),
   queues: z
-    .array(z.object({ name: text, compatibility: text }))
-    .describe("The RabbitMQ queues to consume now. Empty while draining."),
+    .array(z.object({ name: text, compatibility: text, priority: z.enum(PRIORITIES) }))
+    .describe("The RabbitMQ queues to consume now, the most urgent first. Empty while draining."),
   heartbeatIntervalSeconds: z.number(),
 });
 const ClaimView = view("Claim", {
@@ -79,6 +79,7 @@ function assignmentView(app: App, answer: Assignment | Refusal): object {
   const queues = routes.map((route) => ({
     name: app.router.context.broker.queueName({ ...route, kind: "activity" }),
     compatibility: route.family,
+    priority: route.priority ?? "normal",
   }));
   return { status, queues, heartbeatIntervalSeconds: heartbeatMs / 1000 };
 }

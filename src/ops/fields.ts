@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { parseDuration } from "../core/duration.js";
 import { toFailure } from "../core/errors.js";
+import { PRIORITIES } from "../core/model.js";
 import { checkFamily, checkId, checkName, invalid, NAME_CHARS, printable, quote } from "../core/names.js";
 import { checkTags, type Tags, tagsOfPairs } from "../core/tags.js";
 import { parseTime } from "../core/time.js";
@@ -49,6 +50,10 @@ export const tags = z
   .transform(obeying((value) => checkTags(value))) as z.ZodType<Tags | undefined, Tags>;
 /** The same, from a list of `key=value`. */
 export const tagList = z.array(z.string()).transform(obeying((pairs) => checkTags(tagsOfPairs(pairs))));
+export const priority = z.preprocess(
+  (value) => (typeof value === "string" ? value.trim().toLowerCase() : value),
+  z.enum(PRIORITIES),
+);
 export const payload = optional(z.unknown(), "any JSON value, up to 1 MiB");
 
 export const workflowId = id.describe("a run's id");

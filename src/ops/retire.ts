@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Route } from "../core/model.js";
 import { commandLine, quote, shellFlag } from "../core/names.js";
+import { type Branch, branchesOf } from "../core/priorities.js";
 import { activeRamp } from "../core/queues.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
@@ -98,16 +98,18 @@ export async function retireFamily(call: Call, family: string, wait = false): Pr
   }
 }
 
-async function removeRoutes({ context }: Router, family: string): Promise<Route[]> {
+async function removeRoutes({ context }: Router, family: string): Promise<Branch[]> {
   const { store, broker } = context;
   const listed = (await store.routes()).filter((route) => route.family === family);
   for (const route of listed) {
     // Unlisted first, or its workers would make the queues again as soon as they vanish.
     await store.removeRoute(route);
-    await broker.remove(route).catch(async (error) => {
-      await store.addRoute(route);
+    try {
+      for (const branch of branchesOf(route)) await broker.remove(branch);
+    } catch (error) {
+      for (const branch of branchesOf(route)) await store.addRoute(branch);
       throw error;
-    });
+    }
   }
-  return listed;
+  return listed.flatMap(branchesOf);
 }

@@ -1,11 +1,11 @@
 import { LRUCache } from "lru-cache";
-import type { Hint } from "../broker/broker.js";
 import { admittedWorkers } from "../core/coverage.js";
 import { canRead } from "../core/format.js";
-import { type Kind, type Lane, routeKey, type Task } from "../core/model.js";
+import type { Lane, Task } from "../core/model.js";
+import { aheadOf, branchesOf, branchKey } from "../core/priorities.js";
 import { isSuspect, resend } from "../core/tasks.js";
 import type { Context } from "./context.js";
-import type { Dispatcher } from "./dispatcher.js";
+import { type Dispatcher, hintOf } from "./dispatcher.js";
 import type { Registry } from "./registry.js";
 import type { TaskCalls } from "./tasks.js";
 import { Turns, turnKey } from "./turns.js";
@@ -39,7 +39,7 @@ export class LostHints {
     const waiting = connected && !alarm ? await store.lanes("ready", store.now() - HINT_GRACE_MS) : [];
     if (waiting.length === 0) return;
     const [fleet, routes] = await Promise.all([this.registry.fleet(), store.routes()]);
-    const listed = new Set(routes.map(routeKey));
+    const listed = new Set(routes.flatMap(branchesOf).map(branchKey));
     // A blocked backlog is left alone: there is no evidence about it, and nobody to send it to.
     // A worker in trouble counts here, since its trouble may be the very queue that this makes again.
     const covered = (waiting as Lane[]).filter(
@@ -47,11 +47,13 @@ export class LostHints {
     );
     const mend = async (lane: Lane): Promise<void> => {
       const depth = await broker.depth(lane);
-      if (depth === undefined || !listed.has(routeKey(lane))) await this.dispatcher.open(lane);
+      if (depth === undefined || !listed.has(branchKey(lane))) await this.dispatcher.open(lane);
       const able = admittedWorkers(fleet, lane);
       const busy = able.some(({ lastClaimAt = -Infinity }) => lastClaimAt > fleet.now - BUSY_GRACE_MS / 2);
-      const resent = await this.resendBefore(lane, this.lostBefore(lane, depth, busy ? BUSY_GRACE_MS : HINT_GRACE_MS));
-      this.outnumber(resent, admittedWorkers(fleet, { ...lane, format: 1 }).length - able.length);
+      const lostBefore = this.lostBefore(lane, depth, busy ? BUSY_GRACE_MS : HINT_GRACE_MS);
+      const resent = await this.resendBefore(lane, lostBefore, await this.stepsLostBefore(lane, lostBefore));
+      // Outdated workers know no other priority's queue.
+      if (!lane.priority) this.outnumber(resent, admittedWorkers(fleet, { ...lane, format: 1 }).length - able.length);
     };
     // A queue that fails must not keep the lanes after it from their turn.
     const errors: unknown[] = [];
@@ -68,17 +70,27 @@ export class LostHints {
     const emptyBefore = depth ? undefined : this.emptyAt.get(key);
     if (depth) this.emptyAt.delete(key);
     else this.emptyAt.set(key, this.context.store.now());
-    const lastClaimed = this.dispatcher.lastClaimedHint(lane);
+    const lastClaimed = this.dispatcher.lastClaimedHint(lane, false);
     return Math.max((emptyBefore ?? -Infinity) - graceMs, lastClaimed - 2 * HINT_GRACE_MS);
   }
 
-  private async resendBefore(lane: Lane, lostBefore: number): Promise<Task[]> {
-    if (lostBefore === -Infinity) return [];
+  /** A later step may have passed the backlog, so its claim is evidence only about others of its sort, and only at the head. */
+  private async stepsLostBefore(lane: Lane, lostBefore: number): Promise<number> {
+    const passedAt = this.dispatcher.lastClaimedHint(lane, true) - 2 * HINT_GRACE_MS;
+    const [head] = passedAt > lostBefore ? await this.context.store.oldest(lane, "ready", passedAt, 1) : [];
+    return head && aheadOf(head) ? passedAt : lostBefore;
+  }
+
+  private async resendBefore(lane: Lane, firstsBefore: number, stepsBefore: number): Promise<Task[]> {
+    if (stepsBefore === -Infinity) return [];
+    const lostBefore = (task: Task): number => (aheadOf(task) ? stepsBefore : firstsBefore);
     const { store } = this.context;
-    const oldest = await store.oldest(lane, "ready", lostBefore, HINTS_PER_PASS);
-    const suspects = oldest.filter((task) => isSuspect(task, lostBefore, store.now()));
+    const oldest = await store.oldest(lane, "ready", stepsBefore, HINTS_PER_PASS);
+    const suspects = oldest.filter((task) => isSuspect(task, lostBefore(task), store.now()));
     const resent = await Promise.all(
-      suspects.map(({ id }) => this.tasks.change(id, "none", (draft, task) => resend(draft, task, lostBefore), true)),
+      suspects.map(({ id }) =>
+        this.tasks.change(id, "none", (draft, task) => resend(draft, task, lostBefore(task)), true),
+      ),
     );
     return suspects.filter((_, index) => resent[index]);
   }
@@ -90,8 +102,6 @@ export class LostHints {
   private outnumber(tasks: Task[], outdated: number): void {
     if (outdated === 0) return;
     const length = Math.min(outdated + 1, MOST_COPIES);
-    const copies = ({ id, kind, queue, family }: Task): Hint[] =>
-      Array.from({ length }, () => ({ taskId: id, kind: kind as Kind, queue, family }));
-    this.dispatcher.send(tasks.flatMap(copies));
+    this.dispatcher.send(tasks.flatMap((task) => Array.from({ length }, () => hintOf(task))));
   }
 }

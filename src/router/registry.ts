@@ -6,9 +6,10 @@ import type { Refusal } from "../core/errors.js";
 import { identityWarning, namedFamilies, supports } from "../core/families.js";
 import { formatOf } from "../core/format.js";
 import { mixedBuilds } from "../core/mixed-builds.js";
-import type { Condition, Gate, Pin, QueueRecord, Route, Run, Task, WorkerRecord } from "../core/model.js";
+import type { Condition, Gate, Pin, QueueRecord, Run, Task, WorkerRecord } from "../core/model.js";
 import { findPause } from "../core/pauses.js";
 import { declaredLimits, gateOf, limitOf } from "../core/permits.js";
+import { type Branch, branchesOf, rankOf } from "../core/priorities.js";
 import { join, leave, passDefault, pin } from "../core/queues.js";
 import { defaultTypes, shortfallWarnings } from "../core/shortfall.js";
 import type { Report } from "../core/tasks.js";
@@ -28,8 +29,8 @@ export type Registration = Omit<
 
 export interface Assignment {
   status: WorkerStatus;
-  /** What to consume now. */
-  routes: Route[];
+  /** What to consume now, the most urgent first. */
+  routes: Branch[];
   heartbeatMs: number;
 }
 
@@ -232,6 +233,7 @@ export class Registry {
     const [member, routes] = await Promise.all([this.remember(worker), this.context.store.routes(worker.queue)]);
     const status = workerStatus(member, worker.heartbeatAt);
     const supported = routes.filter((route) => status === "active" && supports(worker, route.family));
-    return { status, routes: supported, heartbeatMs: worker.ttlMs / HEARTBEATS_PER_TTL };
+    const branches = supported.flatMap(branchesOf).sort((a, b) => rankOf(a) - rankOf(b));
+    return { status, routes: branches, heartbeatMs: worker.ttlMs / HEARTBEATS_PER_TTL };
   }
 }

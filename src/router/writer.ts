@@ -1,6 +1,5 @@
 // The write path. Every change to a run or a task is one pass through `write`: read, apply, commit, announce.
 import type { EventEmitter } from "node:events";
-import type { Hint } from "../broker/broker.js";
 import { type Commit, emptyCommit } from "../core/commit.js";
 import { Draft, type Fact, STALE, type Stale } from "../core/draft.js";
 import { KinrouteError } from "../core/errors.js";
@@ -103,14 +102,14 @@ export class Writer {
   /** Nothing here is needed for correctness: if the process dies first, sweepers and polls make up for it. */
   private announce(commit: Commit, drafts: Draft[]): void {
     const { broker, store } = this.context;
-    const hints: Hint[] = [];
+    const ready: Task[] = [];
     for (const task of [...commit.newTasks, ...commit.changedTasks.map((change) => change.task)]) {
-      const { id, kind, queue, family, state } = task;
+      const { kind, state } = task;
       if (state === "delayed") this.happenings.emit("delayed", task);
       else if (state === "ready" && task.gate && task.at > store.now()) this.happenings.emit("called", task);
-      else if (state === "ready" && kind !== "message") hints.push({ taskId: id, kind, queue, family });
+      else if (state === "ready" && kind !== "message") ready.push(task);
     }
-    this.dispatcher.send(hints);
+    this.dispatcher.offer(ready);
     const closed = commit.changedRuns.filter((run) => run.status !== "running").map((run) => run.workflowId);
     if (closed.length > 0) broker.announce("closed", closed);
     const answered = commit.answers.map(([receipt]) => receipt);

@@ -6,6 +6,7 @@ import type {
   Gate,
   Kind,
   Lane,
+  ListedRoute,
   QueueRecord,
   Route,
   Run,
@@ -14,6 +15,7 @@ import type {
   TaskState,
   WorkerRecord,
 } from "../core/model.js";
+import type { Branch } from "../core/priorities.js";
 import type { Retention } from "../core/retention.js";
 import type { BriefRollout, Rollout } from "../core/rollout/record.js";
 import type { Tally } from "../core/rollout/tally.js";
@@ -137,9 +139,9 @@ export interface Store {
   /** With `heartbeatAt`, only if that is still its last heartbeat. */
   removeWorker(id: string, heartbeatAt?: number): Promise<void>;
 
-  routes(queue?: string): Promise<Route[]>;
-  /** Says whether it is new. */
-  addRoute(route: Route): Promise<boolean>;
+  routes(queue?: string, family?: string): Promise<ListedRoute[]>;
+  /** Lists the route, and the branch on it. Says whether either is new. */
+  addRoute(route: Branch): Promise<boolean>;
   removeRoute(route: Route): Promise<void>;
 
   /** Inserts or replaces. Entries are kept for 400 days. */

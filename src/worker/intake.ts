@@ -1,12 +1,16 @@
 import type { Delivery } from "../broker/broker.js";
 import { toFailure } from "../core/errors.js";
-import { type Kind, type Lane, type Route, routeKey, type Trouble } from "../core/model.js";
+import type { Kind, Lane, Trouble } from "../core/model.js";
+import { type Branch, branchKey, rankOf } from "../core/priorities.js";
 import type { Context } from "../router/context.js";
+import { Precedence } from "./precedence.js";
 
 /** A worker that stays full this long hands its buffered hints back, for a worker that is not. */
 export const HAND_BACK_MS = 1000;
 /** A consumer's prefetch is a 16-bit number, and a deeper buffer only delays other workers. */
 const MOST_PREFETCH = 1000;
+/** A feed that consumes again keeps its turn this long, for the hints that it handed back to return. */
+const RETURN_MS = 100;
 
 export interface IntakeOwner {
   /** Holds a slot until it calls `free`. Hints of one round share a request id, and no task comes twice in a round. */
@@ -18,7 +22,10 @@ export interface IntakeOwner {
 }
 
 interface Feed {
+  key: string;
   lane: Lane;
+  rank: number;
+  prefetch: number;
   buffer: { hint: Delivery; taskId: string; at: number }[];
   /** Absent while it does not consume. */
   consumer?: Promise<(() => Promise<void>) | undefined>;
@@ -33,8 +40,9 @@ export class Intake {
   private readonly slots: number;
   private readonly owner: IntakeOwner;
   private readonly feeds = new Map<string, Feed>();
-  /** Feeds with buffered hints, in the order of their turns. */
-  private readonly turns = new Set<Feed>();
+  /** Feeds with buffered hints, or with hints on their way back. */
+  private readonly turns = new Precedence<Feed>();
+  private readonly ranks = new WeakMap<Delivery, number>();
   /** Feeds that handed their hints back, and consume again when a slot frees. */
   private readonly paused = new Set<Feed>();
   private busy = 0;
@@ -48,16 +56,15 @@ export class Intake {
   }
 
   /** Consumes these routes and no others. Says whether every one of them is consumed. */
-  async follow(routes: Route[]): Promise<boolean> {
-    const wanted = new Map(routes.map((route) => [routeKey(route), route]));
+  async follow(routes: Branch[]): Promise<boolean> {
+    const lowest = routes.reduce((most, route) => Math.max(most, rankOf(route)), 0);
+    const wanted = new Map(routes.map((route) => this.feedOf(route, lowest)).map((feed) => [feed.key, feed]));
     const leaving = [...this.feeds].filter(([key]) => !wanted.has(key));
     for (const [key, feed] of leaving) {
       this.feeds.delete(key);
       this.paused.delete(feed);
     }
-    for (const [key, route] of wanted) {
-      if (!this.feeds.has(key)) this.feeds.set(key, { lane: { ...route, kind: this.kind }, buffer: [] });
-    }
+    for (const [key, feed] of wanted) if (!this.feeds.has(key)) this.feeds.set(key, feed);
     await Promise.all(leaving.map(([, feed]) => this.cancel(feed)));
     const idle = [...this.feeds.values()].filter((feed) => !feed.consumer && !this.paused.has(feed));
     return (await Promise.all(idle.map((feed) => this.consume(feed)))).every(Boolean);
@@ -82,17 +89,39 @@ export class Intake {
     this.pumpSoon();
   }
 
+  /** The hint's claim was refused. */
+  refund(hint: Delivery): void {
+    this.turns.refund(this.ranks.get(hint) ?? 0);
+  }
+
   handBackStale(): void {
     const limit = this.context.host.elapsed() - HAND_BACK_MS;
-    for (const feed of this.busy < this.slots ? [] : [...this.turns]) {
+    for (const feed of this.busy < this.slots ? [] : this.turns.all()) {
       if ((feed.buffer[0]?.at ?? Infinity) > limit) continue;
       this.paused.add(feed);
       void this.cancel(feed);
     }
   }
 
+  /** A feed with a lower one behind it buffers twice as much, or that would take the slots while its next hints travel. */
+  private feedOf(route: Branch, lowest: number): Feed {
+    const rank = rankOf(route);
+    const prefetch = Math.min(this.slots, MOST_PREFETCH) * (rank < lowest ? 2 : 1);
+    return { key: `${branchKey(route)}\n${prefetch}`, lane: { ...route, kind: this.kind }, rank, prefetch, buffer: [] };
+  }
+
+  private async resume(feed: Feed): Promise<void> {
+    this.paused.delete(feed);
+    this.turns.add(feed);
+    await this.consume(feed);
+    this.context.host.after(RETURN_MS, () => {
+      if (feed.buffer.length === 0) this.turns.delete(feed);
+      this.pumpSoon();
+    });
+  }
+
   private isWanted(feed: Feed): boolean {
-    return this.feeds.get(routeKey(feed.lane)) === feed && !this.paused.has(feed);
+    return this.feeds.get(feed.key) === feed && !this.paused.has(feed);
   }
 
   private async consume(feed: Feed): Promise<boolean> {
@@ -101,7 +130,7 @@ export class Intake {
     const late: Delivery[] = [];
     const subscribe = (): Promise<() => Promise<void>> =>
       broker.consume(feed.lane, {
-        prefetch: Math.min(this.slots, MOST_PREFETCH),
+        prefetch: feed.prefetch,
         onDelivery: (hint) => (feed.consumer === consumer ? this.receive(feed, hint) : late.push(hint)),
         onLost: () => {
           if (feed.consumer !== consumer) return;
@@ -162,17 +191,13 @@ export class Intake {
 
   private pump(): void {
     // A paused feed comes back at the first free slot, or a busy neighbour would keep it out for good.
-    for (const feed of this.busy < this.slots ? [...this.paused] : []) {
-      this.paused.delete(feed);
-      void this.consume(feed);
-    }
+    for (const feed of this.busy < this.slots ? [...this.paused] : []) void this.resume(feed);
     const requestId = this.context.host.id();
     const round = new Set<string>();
-    // A feed that is added again during the loop comes round again, after the others.
-    for (const feed of this.turns) {
-      if (this.busy >= this.slots) return;
+    while (this.busy < this.slots) {
+      const feed = this.turns.take(({ buffer }) => buffer.length > 0);
+      if (!feed) return;
       const { hint, taskId } = feed.buffer.shift() as Feed["buffer"][number];
-      this.turns.delete(feed);
       if (feed.buffer.length > 0) this.turns.add(feed);
       if (round.has(taskId)) {
         hint.ack();
@@ -180,6 +205,7 @@ export class Intake {
       }
       round.add(taskId);
       this.busy++;
+      this.ranks.set(hint, feed.rank);
       this.owner.take(hint, taskId, requestId);
     }
   }

@@ -85,6 +85,7 @@ export class Runner {
     if (aboutUs) await checkIn();
     if (aboutUs || answer === "stopping") held?.giveBack();
     else held?.ack();
+    if (isRefusal(answer)) intakes[kind].refund(hint);
     const grants = Array.isArray(answer) ? answer : [];
     if (grants.every((grant) => grant.onTheWay)) intakes[kind].free();
     for (const grant of grants) this.track(this.run(grant, grant.onTheWay ? "activity" : kind));

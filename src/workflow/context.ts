@@ -3,9 +3,10 @@
 import { createHash } from "node:crypto";
 import { type Duration, parseDuration } from "../core/duration.js";
 import type { Ending, RunStarted } from "../core/events.js";
-import type { Payload } from "../core/model.js";
+import type { Payload, Priority } from "../core/model.js";
 import { checkName } from "../core/names.js";
 import { requireKey } from "../core/permits.js";
+import { checkPriority } from "../core/priorities.js";
 import type { Received } from "../core/received.js";
 import type { Command } from "../core/steps/index.js";
 import type { Tags } from "../core/tags.js";
@@ -31,7 +32,7 @@ export interface WorkflowContext<Input = unknown> {
   readonly workflowId: string;
   activity<I, O>(
     definition: ActivityDefinition<I, O>,
-    ...args: InputArgs<NoInfer<I>, { queue?: string }>
+    ...args: InputArgs<NoInfer<I>, { queue?: string; priority?: Priority }>
   ): Promise<Received<O>>;
   child<I, O>(definition: WorkflowDefinition<I, O>, ...args: InputArgs<NoInfer<I>>): Promise<Received<O>>;
   sleep(duration: Duration): Promise<void>;
@@ -83,12 +84,13 @@ export function workflowContext(calls: Calls, { workflowId, runId, queue, reset 
       activity: (definition, ...[value, options]) =>
         calls.call((step) => {
           checkDefinition("activity", definition);
-          ledger.checkOptions("ctx.activity", options, ["queue"]);
+          ledger.checkOptions("ctx.activity", options, ["queue", "priority"]);
           const { name, policy } = definition;
           const target = options?.queue === undefined ? queue : checkName("task queue", options.queue);
           const encoded = input(name, value);
           requireKey(name, policy.limit, encoded);
-          return { type: "activity_scheduled", step, name, queue: target, input: encoded, policy };
+          const priority = checkPriority(options?.priority);
+          return { type: "activity_scheduled", step, name, queue: target, input: encoded, policy, priority };
         }, shielded),
       child: (definition, ...[value, options]) =>
         calls.call((step) => {

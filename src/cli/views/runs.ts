@@ -19,6 +19,7 @@ export function runLines(run: RunView): string[] {
       Status: run.status === "running" ? `running (${diagnosis.code})` : run.status,
       Started: `${time(run.startedAt)} (${ago(run.startedAt)})`,
       Closed: closedAt && `${time(closedAt)} (${ago(closedAt)})`,
+      Priority: run.priority === "normal" ? null : run.priority,
       Tags: tagPairs(run.tags).join(", ") || null,
       Parent: run.parentWorkflowId,
       Follows: run.previousRunId && `run ${run.previousRunId} (${run.origin})`,

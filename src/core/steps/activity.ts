@@ -1,8 +1,9 @@
 import { addTask, send } from "../effects.js";
 import { ActivityError, type Failure } from "../errors.js";
-import type { ActivityPolicy, Payload, Stamp } from "../model.js";
+import type { ActivityPolicy, Payload, Priority, Stamp } from "../model.js";
 import { quote } from "../names.js";
 import { decodePayload } from "../payload.js";
+import { storedPriority } from "../priorities.js";
 import type { StepKind } from "./kind.js";
 
 export interface ActivityScheduled {
@@ -13,6 +14,8 @@ export interface ActivityScheduled {
   input?: Payload;
   policy: ActivityPolicy;
   key?: string;
+  /** Absent: the run's. */
+  priority?: Priority;
 }
 
 export type ActivityOutcome =
@@ -23,8 +26,18 @@ export const activity: StepKind<ActivityScheduled, ActivityOutcome> = {
   outcomes: ["activity_completed", "activity_failed"],
   isWork: true,
   hasTask: () => true,
-  schedule(draft, state, { step, name, queue, input, policy, key }) {
-    addTask(draft, state, { id: state.taskId(step), kind: "activity", type: name, queue, input, policy, key });
+  schedule(draft, state, { step, name, queue, input, policy, key, priority: own }) {
+    const priority = storedPriority(own ?? state.run.priority);
+    addTask(draft, state, {
+      id: state.taskId(step),
+      kind: "activity",
+      type: name,
+      queue,
+      input,
+      policy,
+      key,
+      priority,
+    });
   },
   stop(draft, state, { step }) {
     const { workflowId, runId } = state.run;

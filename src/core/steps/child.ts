@@ -43,9 +43,17 @@ export const child: StepKind<ChildStarted, ChildClosed> = {
   schedule(draft, state, { step, name, workflowId, input, adopted }) {
     if (adopted) return send(draft, state, `a${step}`, workflowId, adoption(state, step));
     const { run } = state;
-    const { queue, family, pinnedBy, tags } = run;
+    const { queue, family, pinnedBy, tags, priority } = run;
     const parent = { workflowId: run.workflowId, runId: run.runId, step };
-    const spec = { workflowId, runId: draft.chance.id(), kind: "workflow", type: name, queue, input } as const;
+    const spec = {
+      workflowId,
+      runId: draft.chance.id(),
+      kind: "workflow",
+      type: name,
+      queue,
+      input,
+      priority,
+    } as const;
     beginRun(draft, spec, { family, pinnedBy, origin: "child", parent, tags });
   },
   drop(draft, state, command, type) {

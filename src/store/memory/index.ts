@@ -8,6 +8,7 @@ import {
   type GateRecord,
   type Kind,
   type Lane,
+  type ListedRoute,
   laneKey,
   type QueueRecord,
   type Route,
@@ -20,6 +21,7 @@ import {
   type WorkerRecord,
 } from "../../core/model.js";
 import { isParked } from "../../core/parking.js";
+import { type Branch, branchName } from "../../core/priorities.js";
 import type { Retention } from "../../core/retention.js";
 import type { BriefRollout, Rollout } from "../../core/rollout/record.js";
 import type { Tally } from "../../core/rollout/tally.js";
@@ -48,7 +50,7 @@ export class MemoryStore implements Store {
   readonly #rollouts = new Map<string, Rollout>();
   readonly #tallies = new Map<string, Tally>();
   readonly #workers = new Map<string, WorkerRecord>();
-  readonly #routes = new Map<string, Route>();
+  readonly #routes = new Map<string, ListedRoute>();
   readonly #audit = new Map<string, { entry: AuditEntry; expiresAt: number }>();
 
   constructor(now: () => number = Date.now) {
@@ -300,13 +302,16 @@ export class MemoryStore implements Store {
     if (has(this.#workers.get(id), { heartbeatAt })) this.#workers.delete(id);
   }
 
-  async routes(queue?: string): Promise<Route[]> {
-    return copy(where(this.#routes, { queue }));
+  async routes(queue?: string, family?: string): Promise<ListedRoute[]> {
+    return copy(where(this.#routes, { queue, family }));
   }
 
-  async addRoute(route: Route): Promise<boolean> {
-    if (this.#routes.has(routeKey(route))) return false;
-    this.#routes.set(routeKey(route), routeOf(route));
+  async addRoute(route: Branch): Promise<boolean> {
+    const listed = this.#routes.get(routeKey(route));
+    const branch = branchName(route);
+    if (listed && (!branch || listed.branches?.includes(branch))) return false;
+    const branches = branch ? [...(listed?.branches ?? []), branch] : undefined;
+    this.#routes.set(routeKey(route), { ...routeOf(route), branches });
     return true;
   }
 
@@ -410,8 +415,8 @@ function routeOf({ queue, family }: Route): Route {
   return { queue, family };
 }
 
-function laneOf<K extends TaskKind>({ kind, queue, family, format }: Lane<K>): Lane<K> {
-  return copy({ kind, queue, family, format });
+function laneOf<K extends TaskKind>({ kind, queue, family, priority, format }: Lane<K>): Lane<K> {
+  return copy({ kind, queue, family, priority, format });
 }
 
 function formatKey(lane: Lane<TaskKind>): string {

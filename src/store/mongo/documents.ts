@@ -3,9 +3,9 @@ import {
   type AuditEntry,
   type GateRecord,
   type Lane,
+  type ListedRoute,
   laneKey,
   type QueueRecord,
-  type Route,
   type Run,
   type Task,
   type TaskKind,
@@ -39,7 +39,7 @@ export interface Documents {
   rollouts: Keyed<Rollout, "queue">;
   tallies: Tally & { _id: string; expiresAt: Date };
   workers: Keyed<WorkerRecord, "id"> & { grants?: number };
-  routes: Route & { _id: string };
+  routes: ListedRoute & { _id: string };
   meta: { _id: string; version: number } & Partial<Retention>;
 }
 
@@ -88,11 +88,11 @@ export function toWorker({ _id, grants: _, ...fields }: Documents["workers"]): W
 }
 
 export function fromTask(task: Task): Documents["tasks"] {
-  const { id, kind, queue, family, state, format, policy, message, start, ...fields } = task;
+  const { id, kind, queue, family, priority, state, format, policy, message, start, ...fields } = task;
   return {
     _id: id,
     state: fromState(state, format),
-    lane: laneKey({ kind, queue, family }),
+    lane: laneKey({ kind, queue, family, priority }),
     spec: JSON.stringify({ policy, message, start }),
     ...fields,
   };
@@ -118,8 +118,8 @@ export function inAnyFormat(state: TaskState): Range {
 }
 
 export function toLane(key: string): Lane<TaskKind> {
-  const [kind, queue, family] = key.split("\n") as [TaskKind, string, string];
-  return { kind, queue, family };
+  const [kind, queue, family, priority] = key.split("\n") as [TaskKind, string, string, Lane["priority"]];
+  return priority ? { kind, queue, family, priority } : { kind, queue, family };
 }
 
 /** Padded, so that a run's segments sort in their order. */

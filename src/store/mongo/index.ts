@@ -8,6 +8,7 @@ import {
   type AuditEntry,
   type Gate,
   type Lane,
+  type ListedRoute,
   laneKey,
   type QueueRecord,
   type Route,
@@ -19,6 +20,7 @@ import {
   type TaskState,
   type WorkerRecord,
 } from "../../core/model.js";
+import { type Branch, branchName } from "../../core/priorities.js";
 import type { Retention } from "../../core/retention.js";
 import type { BriefRollout, Rollout } from "../../core/rollout/record.js";
 import type { Tally } from "../../core/rollout/tally.js";
@@ -162,7 +164,7 @@ class MongoStore implements Store {
     // Kind, queue and family are stored only as the lane. Naming the lanes also lets the server use their index.
     const found = (await this.#call((db) => lanes(db, states))).filter((lane) => {
       const { kind = lane.kind, queue = lane.queue, family = lane.family } = wanted;
-      return lane.kind !== "message" && laneKey({ kind, queue, family }) === laneKey(lane);
+      return lane.kind !== "message" && laneKey({ ...lane, kind, queue, family }) === laneKey(lane);
     });
     if (found.length === 0) return [];
     const formats = [...new Set(found.map(formatOf))];
@@ -276,13 +278,20 @@ class MongoStore implements Store {
     await this.#call(({ workers }) => workers.deleteOne({ _id: id, heartbeatAt }, QUICK));
   }
 
-  routes(queue?: string): Promise<Route[]> {
-    return this.#find(this.#db.routes, { queue }, { projection: { _id: 0 } });
+  routes(queue?: string, family?: string): Promise<ListedRoute[]> {
+    return this.#find(
+      this.#db.routes,
+      { _id: queue && family && routeKey({ queue, family }), queue, family },
+      { projection: { _id: 0 } },
+    );
   }
 
-  addRoute({ queue, family }: Route): Promise<boolean> {
-    const document = { _id: routeKey({ queue, family }), queue, family };
-    return this.#call(({ routes }) => inserted(routes.insertOne(document, QUICK)));
+  async addRoute(route: Branch): Promise<boolean> {
+    const { queue, family } = route;
+    const branch = branchName(route);
+    const update = { $setOnInsert: { queue, family }, ...(branch && { $addToSet: { branches: branch } }) };
+    const done = await this.#call(({ routes }) => routes.updateOne({ _id: routeKey(route) }, update, UPSERT));
+    return done.upsertedCount + done.modifiedCount > 0;
   }
 
   async removeRoute(route: Route): Promise<void> {
