@@ -13,8 +13,8 @@ function bursts(random, everyMs, lengthMs) {
   return (now) => ((now + offset) % everyMs < lengthMs ? 1 : USUAL);
 }
 
-function outage(random, endsAfterMs) {
-  const begins = random() * 1_500_000;
+function outage(random, { bakeMs }, endsAfterMs) {
+  const begins = random() * 2.5 * bakeMs;
   const rate = 0.3 + 0.7 * random();
   const both = (now) => (now >= begins && now < begins + endsAfterMs ? rate : USUAL);
   return { canary: both, baseline: both };
@@ -25,8 +25,8 @@ export const KINDS = {
   "An equal build": () => ({ canary: usual, baseline: usual }),
   "Fails 30%": () => ({ canary: () => 0.3, baseline: usual }),
   "Fails 5%": () => ({ canary: () => 0.05, baseline: usual }),
-  "An outage of both that lasts": (random) => outage(random, Infinity),
-  "An outage of both for 5 minutes": (random) => outage(random, 300_000),
+  "An outage of both that lasts": (random, plan) => outage(random, plan, Infinity),
+  "An outage of both for 5 minutes": (random, plan) => outage(random, plan, 300_000),
   "A type in 1% of runs always fails": () => ({ canary: usual, baseline: usual, rare: 0.01 }),
   "Equal, both fail for 20 s in every 5 minutes": (random) => {
     const both = bursts(random, 300_000, 20_000);
@@ -55,7 +55,7 @@ function seeded(seed) {
 /** Runs arrive at random, `perSecond` on average. Gives the verdict, and the number of runs that the build got. */
 export function trial(kind, seed, perSecond, plan = {}) {
   const random = seeded(seed);
-  const world = (KINDS[kind] ?? kind)(random);
+  const world = (KINDS[kind] ?? kind)(random, planOf(plan));
   const contest = { queue: "q", buildId: "new", family: "new", baseline: "old", startedAt: 0 };
   const rowsOf = (side) => {
     const row = (measure, type) => ({ side, buildId: side, measure, type, tried: 0, failed: 0, examples: [] });

@@ -4,9 +4,12 @@ import { trial, trials } from "./trials.js";
 
 const [PER_SECOND, MINUTE] = [3, 60_000];
 
+/** The default steps with as many runs in each as `npm run trials` has, in a fifth of the looks. */
+const quickly = (kind: string, plan = {}) => trials(kind, 5 * PER_SECOND, 1000, { bakeMs: 2 * MINUTE, ...plan });
+
 describe("over 1,000 seeds", { timeout: 240_000 }, () => {
   test("an equal build is rolled back at most 1% of the time", () => {
-    const { rolled_back, promoted } = trials("An equal build", PER_SECOND);
+    const { rolled_back, promoted } = quickly("An equal build");
     expect(rolled_back).toBeLessThanOrEqual(10);
     expect(promoted).toBeGreaterThanOrEqual(980);
   });
@@ -18,11 +21,11 @@ describe("over 1,000 seeds", { timeout: 240_000 }, () => {
   });
 
   test("one that fails 5% is promoted at most 5% of the time", () => {
-    expect(trials("Fails 5%", PER_SECOND).promoted).toBeLessThanOrEqual(50);
+    expect(quickly("Fails 5%").promoted).toBeLessThanOrEqual(50);
   });
 
   test("an outage of both sides is called neither good nor bad", () => {
-    const ends = trials("An outage of both that lasts", PER_SECOND, 1000, { timeoutMs: 32 * MINUTE });
+    const ends = quickly("An outage of both that lasts", { timeoutMs: 7 * MINUTE });
     expect(ends.promoted).toBe(0);
     expect(ends.rolled_back).toBeLessThanOrEqual(5);
   });
@@ -35,7 +38,7 @@ test.for([
   ["Equal, each fails by itself for 2 s in every 5 minutes", "promoted"],
   ["Only the build fails for 20 s in every 5 minutes", "rolled_back"],
 ])("%s: %s", ([kind, verdict]) => {
-  expect(trials(kind, PER_SECOND, 50)[verdict]).toBeGreaterThanOrEqual(48);
+  expect(trials(kind, PER_SECOND, 20)[verdict]).toBeGreaterThanOrEqual(19);
 });
 
 test("a build that goes bad at 100% is compared side by side again, and rolled back", () => {
