@@ -18,7 +18,7 @@ import { checkMaySend, checkQueueName, ensureQueue, plainQueues, withNeeds } fro
 import { Requests } from "./requests.js";
 
 const LOOK_MS = 250;
-const WITHDRAWAL_MS = 2000;
+const WITHDRAWAL_MS = 5000;
 
 export interface BridgeOptions {
   queue: string;
@@ -101,11 +101,12 @@ class Bridge implements Delegate {
   async close(): Promise<void> {
     const tidy = async (): Promise<void> => {
       await this.watch?.stop();
-      await this.requests.close();
       const queues = plainQueues(this.context);
       await this.withdraw((await queues.inspect(this.queue))?.waiting ?? 0);
       // Its reply shows that the acknowledgements have arrived, which closing the connection would overtake.
       await queues.inspect(this.queue);
+      // Last, since a withdrawal that meets its queue being deleted may go unconfirmed, and its request back.
+      await this.requests.close();
     };
     await within(this.context.host, WITHDRAWAL_MS, tidy()).catch(() => {});
   }
