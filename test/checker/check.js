@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { noPermitLeaks, sharpPause, withinLimits } from "./parking.js";
 import { isStampedIn } from "./records.js";
 import { finishedStay, patchesHold } from "./resets.js";
+import { updatedOnce } from "./updates.js";
 import { BUILDS, CODE_OF_FAMILY, REFUNDS, RIGHT_VALUES } from "./workload.js";
 
 /**
@@ -18,6 +19,7 @@ export function check(records, { slackMs = 0 } = {}) {
   const ofRuns = [
     ingestedOnce,
     signalledOnce,
+    updatedOnce,
     readOrCounted,
     undoneLast,
     undoneWholly,
@@ -195,7 +197,9 @@ function sharpDrain({ all, acts, buildOf }, report) {
 
 function signalledOnce({ all, current }, report) {
   for (const { run, events } of all("run")) {
-    const notes = events.filter((event) => event.type === "signal_received").map((event) => parse(event.input));
+    const notes = events
+      .filter((event) => event.type === "signal_received" && !event.update)
+      .map((event) => parse(event.input));
     if (notes.length === 0) continue;
     notes.push(...(parse(run.input).notes ?? []));
     if (new Set(notes).size < notes.length) report("signal_twice", `${run.workflowId} got the notes ${notes}`);
@@ -211,7 +215,7 @@ function signalledOnce({ all, current }, report) {
 /** What a run read is its own word where it returned, and its decisions' where it did not. */
 function readOrCounted({ all }, report) {
   for (const { run, events } of all("run")) {
-    if (run.status === "running" || events.at(-1)?.continued || events.at(-1)?.reset) continue;
+    if (run.status === "running" || run.type === "tally" || events.at(-1)?.continued || events.at(-1)?.reset) continue;
     const arrived = events.filter((event) => event.type === "signal_received").length;
     const returned = run.type === "listen" && run.status === "completed";
     const read = (returned ? parse(run.result).value : events.flatMap((event) => event.taken ?? [])).length;

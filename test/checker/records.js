@@ -5,6 +5,7 @@
 //   { type: "start", workflowId, name, input, family? } a start that returned; `family` if it named one
 //   { type: "message", workflowId }                    optional: a confirmed message to an ingest, whose run a bridge serves
 //   { type: "signal", workflowId, note }               a signal that returned
+//   { type: "update", workflowId, requestId, values? } an update's answer; without values, it gave `run_closed`
 //   { type: "result", workflowId, result }             optional: what `result()` gave a client
 //   { type: "report", taskId, workerId, fence }        optional: a `complete` that an HTTP worker was told is accepted
 //   { type: "probe", runId }                           optional: a run that needs every permit, when all else is over

@@ -1,5 +1,5 @@
 // Workflows whose right values are known, in two versions of code that cannot replay each other's orders.
-import { defineActivity, defineSignal, defineWorkflow, NonRetryableError } from "kinroute";
+import { defineActivity, defineSignal, defineUpdate, defineWorkflow, NonRetryableError } from "kinroute";
 
 export const QUEUE = "orders";
 /** Only the activity `ship` goes here. */
@@ -20,6 +20,7 @@ export const BUILDS = {
 export const LIMITS = { metered: { concurrency: 2, key: "account" }, paced: { rate: { count: 3, per: 500 } } };
 
 export const note = defineSignal("note");
+export const bump = defineUpdate("bump");
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -167,6 +168,21 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
     return notes;
   });
 
+  // It continues as new after every second update, and closes when none has come for a while, even under a handler.
+  const tally = workflow("tally", async (ctx, { n, ms, held = [] }) => {
+    const values = [...held];
+    let working = 0;
+    ctx.handle(bump, async (value) => {
+      const answer = values.slice(0, values.push(value));
+      working++;
+      if (value === 1) await call(ctx, double, { n: 0 });
+      working--;
+      return answer;
+    });
+    const isFull = await ctx.until(() => working === 0 && values.length >= held.length + 2, { timeout: ms });
+    return isFull ? ctx.continueAsNew({ n, ms, held: values }) : n;
+  });
+
   const WORK = {
     single: (ctx, job) => ctx.activity(charge, job),
     serial: (ctx, job) => ctx.activity(charge, { ...job, declined: false }).then(() => ctx.activity(charge, job)),
@@ -239,6 +255,7 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
       parent,
       collect,
       listen,
+      tally,
       saga,
       fickle,
       throttled,
@@ -265,6 +282,7 @@ export const RIGHT_VALUES = {
   probe: ({ accounts }) => accounts.length,
   metered: ({ n }) => n,
   saga: ({ n }) => n,
+  tally: ({ n }) => n,
   fickle: ({ n }) => n,
   fragile: ({ n }) => n,
   mended: ({ n }) => 2 * n,

@@ -7,6 +7,7 @@ import { App } from "../../src/app/app.js";
 import { readSettings } from "../../src/app/settings.js";
 import { MemoryExchange } from "../../src/broker/memory/index.js";
 import { ENDPOINTS } from "../../src/http/server.js";
+import { defineQuery, defineUpdate, defineWorkflow } from "../../src/index.js";
 import { systemHost } from "../../src/runtime/host.js";
 import { openMongoStore } from "../../src/store/mongo/index.js";
 import { dropNamespace, mongoUrl, randomNamespace } from "../support/namespace.js";
@@ -143,8 +144,25 @@ function generate(schema: Schema, known: unknown, all: Record<string, unknown>):
   );
 }
 
+/** A run that a real worker answers for. It closes at its first update, so that no other waits for a handler. */
+async function makeAnsweringWorld(name: string) {
+  const workflow = defineWorkflow({
+    name,
+    run(ctx) {
+      let updated = false;
+      ctx.handle(defineQuery(name), () => updated);
+      ctx.handle(defineUpdate(name), () => (updated = true));
+      return ctx.until(() => updated);
+    },
+  });
+  await app.startWorker({ queue: name, workflows: [workflow] });
+  await app.start(workflow, undefined, { queue: name, id: name });
+  return { id: name, name, timeout: "1s" };
+}
+
 /** A queue, a build, a worker and a run, all called `name`, with a task that is leased unless it is to be claimed. */
 async function makeWorld(name: string, routeId: string) {
+  if (["queryRun", "updateRun"].includes(routeId)) return makeAnsweringWorld(name);
   const worker = { worker_id: name, task_queue: name, build_id: name };
   await ok("POST /api/worker/register", worker);
   const run = { task_queue: name, workflow_id: name };

@@ -1,6 +1,6 @@
 // What clients, operators and bad luck do during a seed. Each gets the scene and a duration of up to two leases.
-import { BUILDS, definitions, LIMITS, pickJob, QUEUE } from "../checker/workload.js";
-import { anyApp, FAMILIES, operate, start } from "./clients.js";
+import { BUILDS, bump, definitions, LIMITS, pickJob, QUEUE } from "../checker/workload.js";
+import { anyApp, FAMILIES, insist, operate, start } from "./clients.js";
 import { patch, rescue } from "./rescues.js";
 
 const ORDER_BUILDS = Object.keys(BUILDS).filter((buildId) => BUILDS[buildId].queue === QUEUE);
@@ -42,6 +42,28 @@ async function regret(scene, ms) {
 function lastCall(scene, ms) {
   const job = pickJob(scene.world.random, 0, "listen");
   return start(scene, ms, { ...job, input: { ...job.input, ms: Math.floor(ms / 8), closes: true } });
+}
+
+/** Updates, some of them repeated, to a run that continues as new under them and closes at about their time. */
+async function update(scene, ms) {
+  const { world, plan } = scene;
+  const input = { n: 1, ms: Math.floor(ms / 2 + 200 + 20 * plan.latencyMs) };
+  const workflowId = await start(scene, ms, { name: "tally", kind: "workflow", input, notes: [] });
+  const send = async (value) => {
+    await world.sleep(world.random() ** 3 * ms);
+    const requestId = `bump${value}`;
+    const told = await insist(scene, (app) =>
+      app
+        .run(workflowId)
+        .update(bump, value, { requestId, timeout: plan.leaseMs })
+        .catch((error) => (error.code === "run_closed" ? undefined : Promise.reject(error))),
+    );
+    if (!told) return;
+    scene.count(told.value ? "update answered" : "update too late");
+    scene.record({ type: "update", workflowId, requestId, values: told.value });
+  };
+  const values = [0, 1, 2, 3, 4, 5];
+  await Promise.all([...values, ...values.filter(() => world.chance(0.3))].map(send));
 }
 
 /** At once, or somewhere on the way of the process's next commit, where it hurts most. */
@@ -160,6 +182,7 @@ export const ACTIONS = {
   rescue,
   patch,
   lastCall,
+  update,
   drain,
   pause,
   throttle,

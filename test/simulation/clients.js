@@ -8,7 +8,7 @@ export const FAMILIES = Object.keys(CODE_OF_FAMILY);
 export const anyApp = (scene) => scene.world.pick(scene.alive((process) => process.app)) ?? scene.anyServer();
 
 /** A client repeats its call, through any process, until it has an answer. Gives nothing for a refusal. */
-async function insist(scene, call) {
+export async function insist(scene, call) {
   for (;;) {
     try {
       return { value: await anyApp(scene).serve(call) };

@@ -44,6 +44,7 @@ export const GUARDS = {
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],
   receipt: ["router/runs.js", "draft.receipts.add(receipt)", "{}"],
+  carry: ["core/decisions.js", "closed.mailbox.unread", "closed.unreadSignals"],
   update: ["router/updates.js", "draft.receipts.add(receipt);", ""],
   pin: ["core/decisions.js", "end.upgrade ? {", 'true ? { family: "f2",'],
 };

@@ -26,7 +26,7 @@ const OUTCOMES = [
   ...["task dead", "task paused", "task limited", "run moved", "run moved on a worker's word", "run named as blocked"],
   ...["start of a later format", "run raised", "refused unsupported_format"],
   ...["child adopted", "step carried", "patch taken", "patch passed"],
-  ...["saga completed", "saga cancelled", "work stopped", "signal left unread"],
+  ...["saga completed", "saga cancelled", "work stopped", "signal left unread", "update answered", "update too late"],
 ];
 
 describe("the simulation", { timeout: 300_000 }, () => {
@@ -65,6 +65,8 @@ describe("the simulation", { timeout: 300_000 }, () => {
     ["the signals that a reset delivers again", "resent", "signal_lost"],
     ["the adoption of a child", "adopted", "unfinished"],
     ["the recorded answer of a patch", "patch", "patch_changed"],
+    ["the receipt of an update", "update", "update_twice"],
+    ["the carrying of updates", "carry", "update_lost"],
   ])("fails without %s", async ([, guard, rule], { signal }) => {
     const { failures, exitCode } = await simulate(`--without ${guard} --until ${rule}`, signal);
     expect(failures.at(-1)?.violations).toContainEqual(expect.objectContaining({ rule }));
