@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { noPermitLeaks, sharpPause, withinLimits } from "./parking.js";
 import { isStampedIn } from "./records.js";
 import { finishedStay, patchesHold } from "./resets.js";
+import { firedOnce } from "./schedules.js";
 import { updatedOnce } from "./updates.js";
 import { BUILDS, CODE_OF_FAMILY, REFUNDS, RIGHT_VALUES } from "./workload.js";
 
@@ -28,7 +29,7 @@ export function check(records, { slackMs = 0 } = {}) {
     finishedStay,
     patchesHold,
   ];
-  for (const rule of [...ofRouting, ...ofRuns]) rule(facts, report, slackMs);
+  for (const rule of [...ofRouting, ...ofRuns, firedOnce]) rule(facts, report, slackMs);
   return violations;
 }
 

@@ -14,7 +14,7 @@
 //       pause: queue, activity?, forMs?     unpause: queue, activity?
 //       cancel, terminate: workflowId     retry: workflowId, family?     reset: workflowId, step?, family?
 // Written by the workload's handlers:  execution, end
-// Written by `recordCommits`:          write, grant, removal   (a killed process may lose some; the checker allows for that)
+// Written by `recordCommits`:          write, grant, removal, schedule   (a killed process may lose some; the checker allows for that)
 // Written by `readStored`, at the end: run, task
 
 /** Runs an operator's command and records it. Says whether it succeeded. */
@@ -61,6 +61,7 @@ export function commitRecords(commit, from, to) {
   for (const taskId of [...commit.finishedTasks.map(({ id }) => id), ...commit.abortedTasks]) {
     records.push({ type: "removal", taskId, to });
   }
+  for (const write of commit.schedules) records.push({ type: "schedule", ...write });
   const finished = new Map(commit.finishedTasks.map(({ id, was }) => [id, was]));
   // A lease that is granted and ended in one commit shows only in the history.
   for (const event of commit.segments.flatMap(({ runId, events }) => events.filter(isStampedIn(runId)))) {

@@ -168,6 +168,25 @@ export async function poison(scene) {
   }
 }
 
+/** A time at every second, for a while. Several processes set it as they boot, and one sets it after its pause. */
+async function schedule(scene, ms) {
+  const { world } = scene;
+  const id = `schedule${Math.floor(world.random() * 2 ** 32)}`;
+  const overlap = world.pick(["skip", "buffer", "allow"]);
+  const options = { queue: QUEUE, cron: "* * * * * *", overlap, catchUp: world.pick([0, "1h"]) };
+  const boot = () => insist(scene, (app) => app.schedule(id, "fan", { n: 1, width: 1, ms: ms / 2 }, options));
+  await Promise.all([boot(), boot()]);
+  // An outage that is long enough to miss a time.
+  if (options.catchUp === 0 && world.chance(0.5))
+    for (const process of scene.alive()) process.cutOffUntil = scene.now() + 3500;
+  await world.sleep(1000 + ms);
+  await boot();
+  await world.sleep(1000);
+  const { value } = await insist(scene, (app) => app.ops.schedulePause(id));
+  for (const fate of ["started", "skipped", "missed"]) scene.count(`time ${fate}`, value[fate]);
+  await boot();
+}
+
 export const ACTIONS = {
   start,
   burst: (scene, ms) => Promise.all([start(scene, ms), start(scene, ms), start(scene, ms)]),
@@ -186,6 +205,7 @@ export const ACTIONS = {
   drain,
   pause,
   throttle,
+  schedule,
   ambush,
   usurp,
   promote: (scene) =>

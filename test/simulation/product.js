@@ -40,6 +40,9 @@ export const GUARDS = {
   resent: ["core/reset.js", 'event.type === "signal_received"', "false"],
   adopted: ["core/reset.js", "if (!isOwn)", "if (false)"],
   patch: ["workflow/execution.js", "this.precedent?.patches.includes(name) ?? true", "true"],
+  taken: ["router/schedules.js", "draft.schedules.push(", "Array.of("],
+  revision: ["store/memory/index.js", "this.#schedules.get(schedule.id)?.revision === was", "true"],
+  overlap: ["router/schedules.js", " || moment.busy", ""],
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],

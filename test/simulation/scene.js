@@ -18,6 +18,7 @@ const EXPECTED_MESSAGES = [
   "A lease expired",
   "An attempt failed",
   "A run failed",
+  "A schedule has missed times",
   "The worker cannot take tasks",
 ];
 

@@ -26,6 +26,7 @@ const OUTCOMES = [
   ...["task dead", "task paused", "task limited", "run moved", "run moved on a worker's word", "run named as blocked"],
   ...["start of a later format", "run raised", "refused unsupported_format"],
   ...["child adopted", "step carried", "patch taken", "patch passed"],
+  ...["time started", "time skipped", "time missed"],
   ...["saga completed", "saga cancelled", "work stopped", "signal left unread", "update answered", "update too late"],
 ];
 
@@ -53,6 +54,9 @@ describe("the simulation", { timeout: 300_000 }, () => {
     ["the order of a limit's grants", "permit", "over_limit"],
     ["the record of a rate", "permit", "over_rate"],
     ["the return of every permit", "leak", "permit_leaked"],
+    ["taking a time in the commit of its run", "taken", "time_not_once"],
+    ["the check of a schedule's revision", "revision", "time_not_once"],
+    ["the wait for a schedule's last run", "overlap", "time_overlaps"],
     ["the format check", "format", "above_format"],
     ["the replacement of lost hints", "hints", "unfinished"],
     ["the wait for cancelled work", "patience", "undo_early"],
