@@ -17,7 +17,7 @@ test("a sleeping run, a delayed retry and a dead task each block retire, from th
   const sleeper = defineWorkflow({ name: "sleeper", run: (ctx) => ctx.sleep("30d") });
   const failing = { retry: { attempts: 2, backoff: "4m" }, run: () => Promise.reject(new Error("down")) } as const;
   const flaky = defineActivity({ name: "flaky", ...failing });
-  const retried = defineWorkflow({ name: "retried", retry: failing.retry, run: () => JSON.parse("{") });
+  const retried = defineWorkflow({ name: "retried", ...failing });
   await app.start(where, undefined, { queue, id: "dead", family: "v1" });
   await poison(app, "dead", "v1");
   await deploy(app, "v1", { workflows: [sleeper, retried], activities: [flaky] });
@@ -26,7 +26,7 @@ test("a sleeping run, a delayed retry and a dead task each block retire, from th
     await app.start(definition, undefined, { queue, id: definition.name });
   expect((await ops.retire("v1")).blockers.map(({ code }) => code)).toEqual(["open_runs", "default_family"]);
 
-  await ops.promote(queue, "v2");
+  await ops.promote(queue, "v2", { force: true });
   const waiting = Object.entries({ dead: "dead_task", flaky: "retrying", retried: "retrying", sleeper: "sleeping" });
   for (const [done, [id, code]] of waiting.entries()) {
     const examples = waiting.slice(done).map(([open]) => open);
@@ -55,7 +55,7 @@ test("a family is never retirable while its one chain hops through children and 
   await deploy(app, "v1", { workflows: [hop] });
   await deploy(app, "v2");
   await app.start(hop, { left: HOPS }, { queue });
-  await ops.promote(queue, "v2");
+  await ops.promote(queue, "v2", { force: true });
 
   let arrived = false;
   const seen = new Set<string>();
