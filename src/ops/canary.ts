@@ -140,7 +140,7 @@ export async function abortRollout(call: Call, queue: string): Promise<Rollout> 
         move: stopped,
         unauditedAt: context.store.now(),
       });
-    else await registry.changeQueue(queue, withoutRollout);
+    else await registry.changeQueue(queue, (record, _, now) => withoutRollout(record, now));
   }
 }
 

@@ -118,6 +118,52 @@ test("a shared outage ends as inconclusive, with new runs back and nothing drain
   expect([await newRuns(), await drained()]).toMatchObject([{ compatibility: "v1", ramp: null }, []]);
 });
 
+test("an outage that begins at 100% is not blamed on the build, whose runs it fails later", async () => {
+  let down = false;
+  const late = defineWorkflow({ name: "job", run: (ctx) => ctx.sleep("6s").then(() => ctx.activity(where)) });
+  const code = { workflows: [late], activities: [failing(() => down)] };
+  const { ops, traffic } = await stage(code, code);
+  await ops.rollout(queue, "v2", { steps: [100], bake: "30s" });
+  await traffic(10, 8);
+  down = true;
+  expect(await traffic(10, 12)).toMatchObject({ status: "running", percent: 50, waitingFor: "outage" });
+});
+
+test("a build is not promoted while a pause keeps its activities from failing", async () => {
+  const { ops, traffic } = await stage({ activities: [failing(() => true)] });
+  await ops.pause(queue);
+  await ops.rollout(queue, "v2", { ...PLAN, bake: "1s" });
+  expect(await traffic(30, 6)).toMatchObject({ percent: 50, reason: expect.stringContaining("kinroute unpause") });
+  await ops.unpause(queue);
+  expect(await traffic()).toMatchObject({ status: "rolled_back" });
+});
+
+test("too few runs are told with the number that is missing", async () => {
+  const { app, ops, traffic } = await stage();
+  await ops.rollout(queue, "v2", { bake: "2s", timeout: "1m" });
+  await app.advance("3s");
+  expect((await ops.rollouts(queue)).reason).toContain("At 5% that takes about 400 more on the queue.");
+  await ops.abort(queue);
+  await ops.rollout(queue, "v2", { steps: [100], bake: "2s", timeout: "1m" });
+  expect((await traffic(24, 3)).reason).toMatch(/Too few runs: \d+ do not yet.* 73 at least/);
+  await startAll(app, "job", ["one more"]);
+  expect(await traffic(0, 5)).toMatchObject({ status: "promoted", reason: expect.stringContaining("73 runs") });
+});
+
+test.for([
+  ["a timeout", (app) => app.advance("20s")],
+  ["abort", (app) => app.ops.abort(queue)],
+  ["a drain of the build", (app) => app.ops.drain(queue, "v3")],
+])("a rollback after %s withdraws the rollout's build, and not the baseline", async ([, end]) => {
+  const { app, ops, newRuns, drained } = await stage();
+  await ops.promote(queue, "v2");
+  await deploy(app, "v3", { workflows: [job, parked] });
+  await ops.rollout(queue, "v3", { ...PLAN, timeout: "15s" });
+  await end(app);
+  expect(await ops.rollback(queue)).toMatchObject({ from: "v3", to: "v2" });
+  expect([await newRuns(), await drained()]).toMatchObject([{ compatibility: "v2" }, ["v3"]]);
+});
+
 test("it waits for a worker, and rolls back a build whose workers then vanish", async () => {
   const { app, ops, workers, traffic } = await stage();
   await workers.v2.stop();

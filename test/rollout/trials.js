@@ -20,7 +20,10 @@ function outage(random, { bakeMs }, endsAfterMs) {
   return { canary: both, baseline: both };
 }
 
-/** Each gives the chance that an attempt fails, by side and time. `rare` is the share of runs that call a second activity. */
+/**
+ * Each gives the chance that an attempt fails, by side and time. `rare` is the share of runs that call a second activity,
+ * and `tail` the number of sound ones, of which one run in ten calls one.
+ */
 export const KINDS = {
   "An equal build": () => ({ canary: usual, baseline: usual }),
   "Fails 30%": () => ({ canary: () => 0.3, baseline: usual }),
@@ -28,6 +31,7 @@ export const KINDS = {
   "An outage of both that lasts": (random, plan) => outage(random, plan, Infinity),
   "An outage of both for 5 minutes": (random, plan) => outage(random, plan, 300_000),
   "A type in 1% of runs always fails": () => ({ canary: usual, baseline: usual, rare: 0.01 }),
+  "Equal, with 20 types that 0.5% of runs call each": () => ({ canary: usual, baseline: usual, tail: 20 }),
   "Equal, both fail for 20 s in every 5 minutes": (random) => {
     const both = bursts(random, 300_000, 20_000);
     return { canary: both, baseline: both };
@@ -59,7 +63,8 @@ export function trial(kind, seed, perSecond, plan = {}) {
   const contest = { queue: "q", buildId: "new", family: "new", baseline: "old", startedAt: 0 };
   const rowsOf = (side) => {
     const row = (measure, type) => ({ side, buildId: side, measure, type, tried: 0, failed: 0, examples: [] });
-    return { run: row("run", "order"), usual: row("activity", "charge"), rare: row("activity", "refund") };
+    const tail = Array.from({ length: world.tail ?? 0 }, (_, at) => row("activity", `tail${at}`));
+    return { run: row("run", "order"), usual: row("activity", "charge"), rare: row("activity", "refund"), ...tail };
   };
   const sides = { canary: rowsOf("canary"), baseline: rowsOf("baseline") };
   const all = Object.values(sides).flatMap(Object.values);
@@ -76,6 +81,7 @@ export function trial(kind, seed, perSecond, plan = {}) {
       count(sides[side].run, 0);
       count(sides[side].usual, world[side](arrival));
       if (world.rare && random() < world.rare) count(sides[side].rare, side === "canary" ? 1 : USUAL);
+      if (world.tail && random() < 0.1) count(sides[side][Math.floor(random() * world.tail)], USUAL);
     }
     rollout = judge(rollout, { now, rows: all.filter(({ tried }) => tried > 0) });
   }

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { parseSteps } from "../../src/core/rollout/record.js";
+import { judge } from "../../src/core/rollout/judge.js";
+import { beginRollout, parseSteps, planOf } from "../../src/core/rollout/record.js";
 import { trial, trials } from "./trials.js";
 
 const [PER_SECOND, MINUTE] = [3, 60_000];
@@ -34,6 +35,7 @@ describe("over 1,000 seeds", { timeout: 240_000 }, () => {
 test.for([
   ["An outage of both for 5 minutes", "promoted"],
   ["A type in 1% of runs always fails", "rolled_back"],
+  ["Equal, with 20 types that 0.5% of runs call each", "promoted"],
   ["Equal, both fail for 20 s in every 5 minutes", "promoted"],
   ["Equal, each fails by itself for 2 s in every 5 minutes", "promoted"],
   ["Only the build fails for 20 s in every 5 minutes", "rolled_back"],
@@ -51,6 +53,16 @@ test("a build that goes bad at 100% is compared side by side again, and rolled b
 test("a build that mends a failing baseline is promoted, and one with too few runs is not", () => {
   expect(trial(() => ({ canary: () => 0.01, baseline: () => 0.9 }), 1, PER_SECOND).verdict).toBe("promoted");
   expect(trial("An equal build", 1, 0.01).rollout.reason).toMatch(/^No verdict within 2h\. Too few runs/);
+});
+
+test("time in which nobody could look neither bakes the build nor counts as blocked", () => {
+  const contest = { queue: "q", buildId: "new", family: "new", baseline: "old", startedAt: 0 };
+  const begun = judge(beginRollout("gap", contest, planOf({})), { now: 0, rows: [] });
+  const rows = [{ side: "canary", buildId: "new", measure: "run", type: "job", tried: 30, failed: 0, examples: [] }];
+  expect(judge(begun, { now: 11 * MINUTE, rows })).toMatchObject({ percent: 5, hold: "baking" });
+  const blocked = { canary: "No worker." };
+  const held = judge(begun, { now: 5000, rows, blocked });
+  expect(judge(held, { now: 11 * MINUTE, rows, blocked }).verdict).toBeUndefined();
 });
 
 test("the samples of a long rollout stay bounded, and span it", () => {

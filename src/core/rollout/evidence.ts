@@ -12,6 +12,8 @@ export interface Comparison extends Subject, Sides {
   recent: Sides;
   /** The trials that are not weighed yet, since one side has had none meanwhile. */
   pending: Sides;
+  /** The failures that are never weighed, since nothing ran beside them. */
+  unmatched: number;
   /** The canary's trials outside outages, and how many of them the baseline would have failed. */
   fair: Trials & { expected: number };
   /** For each of `FACTORS`, the odds that the canary fails that much more often, and what the last look held back. */
@@ -60,6 +62,7 @@ export function isFailing({ recent }: Pick<Comparison, "recent">, side: Side): b
 export function look(comparisons: Comparison[], rows: Row[], alone: boolean): Comparison[] {
   const known = new Map(comparisons.map((comparison) => [subjectKey(comparison), comparison]));
   const totals = new Map<string, Sides>();
+  const unmatched = new Map<string, number>();
   for (const row of rows) {
     const key = subjectKey(row);
     const old = known.get(key) ?? (known.size < MOST_COMPARISONS ? blank(row) : undefined);
@@ -72,6 +75,7 @@ export function look(comparisons: Comparison[], rows: Row[], alone: boolean): Co
     known.set(key, examples ? { ...old, ...examples } : old);
     const sides = totals.get(key) ?? NEITHER;
     totals.set(key, { ...sides, [row.side]: plus(sides[row.side], row) });
+    if (row.unmatched) unmatched.set(key, (unmatched.get(key) ?? 0) + row.failed);
   }
   const changes = [...known].map(([key, old]) => {
     const { canary, baseline } = totals.get(key) ?? old;
@@ -80,14 +84,15 @@ export function look(comparisons: Comparison[], rows: Row[], alone: boolean): Co
   const pooled = { run: NONE, workflow: NONE, activity: NONE };
   for (const { old, fresh } of changes) pooled[old.measure] = plus(pooled[old.measure], fresh.baseline);
   return changes.map(({ old, fresh }) => {
-    const next = record(old, fresh, alone);
+    const next = { ...record(old, fresh, alone), unmatched: unmatched.get(subjectKey(old)) ?? old.unmatched };
+    const canary = since(fresh.canary, { tried: 0, failed: next.unmatched - old.unmatched });
     const isNew = next.baseline.tried === 0 && next.canary.tried >= NEW_TYPE_TRIALS;
-    return weigh(next, isNew ? { ...fresh, baseline: pooled[old.measure] } : fresh);
+    return weigh(next, { canary, baseline: isNew ? pooled[old.measure] : fresh.baseline });
   });
 }
 
 function blank({ measure, type }: Subject): Comparison {
-  const tests = { fair: { ...NONE, expected: 0 }, odds: ZEROS, withheld: ZEROS, weighed: 0 };
+  const tests = { fair: { ...NONE, expected: 0 }, odds: ZEROS, withheld: ZEROS, weighed: 0, unmatched: 0 };
   return { measure, type, ...NEITHER, examples: [], recent: NEITHER, pending: NEITHER, ...tests };
 }
 
@@ -162,15 +167,24 @@ function clearance({ fair: { tried, failed, expected } }: Pick<Comparison, "fair
   return failed * Math.log(same / worse) + Math.max(0, tried - failed) * Math.log((1 - same) / (1 - worse));
 }
 
-/** Not shown to be worse, but leaning that way. */
-export function isDoubtful(comparison: Comparison): boolean {
-  return isFailing(comparison, "canary") || clearance(comparison) < 0 || oddsOfWorse(comparison) >= SUSPICIOUS_ODDS;
+/**
+ * Not shown to be worse, but leaning that way. It takes 40 good trials to outweigh one failure, which a type that few
+ * of the `runs` reach may never get. So that must lean further, and its first failure holds only the promotion.
+ */
+export function isDoubtful(comparison: Comparison, runs: number, isLastStep: boolean): boolean {
+  const { tried, failed } = comparison.canary;
+  const isRare = tried < runs / 2;
+  if (isRare && failed <= 1 && !isLastStep) return false;
+  return isAlarming(comparison) || oddsOfWorse(comparison) >= SUSPICIOUS_ODDS || (!isRare && clearance(comparison) < 0);
 }
 
 /** Leaning far enough that it should be compared side by side again. */
 export function isAlarming(comparison: Comparison): boolean {
   return isFailing(comparison, "canary") || clearance(comparison) < -CLEARED;
 }
+
+/** The trials that clear a type if none of them fails. */
+export const FEWEST_TO_CLEAR = Math.ceil(CLEARED / clearance({ fair: { tried: 1, failed: 0, expected: 0 } }));
 
 export function runsOn(comparisons: Comparison[], side: Side): Trials {
   return comparisons.reduce((sum, one) => (one.measure === "run" ? plus(sum, one[side]) : sum), NONE);

@@ -3,6 +3,7 @@ import { formatDuration } from "../duration.js";
 import { quote } from "../names.js";
 import {
   type Comparison,
+  FEWEST_TO_CLEAR,
   isAlarming,
   isCleared,
   isDoubtful,
@@ -24,12 +25,15 @@ export interface Scene {
   unready?: string;
   /** Why some of the work is not being counted. */
   uncounted?: string;
+  /** Why activities are held back on both sides, so that their failures cannot show. */
+  pause?: string;
   blocked?: Partial<Record<Side, string>>;
 }
 
 const RUNS_PER_STEP = 20;
 /** At 100 % nothing tells a bad build from an outage, so trouble there sends the rollout back to this share. */
 const SIDE_BY_SIDE_PERCENT = 50;
+const UNWATCHED_MS = 30_000;
 const MOST_SAMPLES = 120;
 
 const clamp = (value: number, least: number, most: number): number => Math.min(Math.max(value, least), most);
@@ -38,8 +42,9 @@ export function isDue({ plan, lookedAt, step }: Rollout, now: number): boolean {
   return step < 0 || now - lookedAt >= clamp(plan.bakeMs / 120, 1000, 5000);
 }
 
-export function judge(before: Rollout, scene: Scene): Rollout {
+export function judge(stored: Rollout, scene: Scene): Rollout {
   const { now } = scene;
+  const before = skipUnwatched(stored, now);
   const next = before.step < 0 ? open(before, scene) : decide(observe(before, scene), scene, now - before.lookedAt);
   if (next.verdict || now < next.startedAt + next.plan.timeoutMs) return next;
   return conclude(next, "inconclusive", `No verdict within ${formatDuration(next.plan.timeoutMs)}. ${next.reason}`);
@@ -47,6 +52,13 @@ export function judge(before: Rollout, scene: Scene): Rollout {
 
 export function conclude(rollout: Rollout, verdict: Rollout["verdict"], reason: string): Rollout {
   return { ...rollout, verdict, reason, hold: undefined };
+}
+
+/** If nobody has looked for long, MongoDB or every process was away. That time neither bakes nor blames the build. */
+function skipUnwatched(rollout: Rollout, now: number): Rollout {
+  const gapMs = now - rollout.lookedAt;
+  if (rollout.step < 0 || gapMs < UNWATCHED_MS) return rollout;
+  return { ...rollout, bakingSince: rollout.bakingSince + gapMs, blockedSince: undefined, lookedAt: now };
 }
 
 function open(rollout: Rollout, { now, unready, uncounted }: Scene): Rollout {
@@ -60,7 +72,7 @@ function observe(rollout: Rollout, { now, rows, blocked }: Scene): Rollout {
   return { ...rollout, comparisons, blockedSince, lookedAt: now, samples: sample(rollout, comparisons, now) };
 }
 
-function decide(rollout: Rollout, { now, unready, uncounted, blocked }: Scene, elapsedMs: number): Rollout {
+function decide(rollout: Rollout, { now, unready, uncounted, pause, blocked }: Scene, elapsedMs: number): Rollout {
   const { comparisons, plan, blockedSince = now } = rollout;
   const worst = comparisons.toSorted((a, b) => oddsOfWorse(b) - oddsOfWorse(a));
   const worse = worst.find((one) => isWorse(one, comparisons.length));
@@ -72,7 +84,7 @@ function decide(rollout: Rollout, { now, unready, uncounted, blocked }: Scene, e
 
   // Time in which nothing can be told does not count as baking.
   const paused = { ...rollout, bakingSince: rollout.bakingSince + elapsedMs };
-  const gap = blocked?.canary ?? blocked?.baseline;
+  const gap = blocked?.canary ?? blocked?.baseline ?? pause;
   if (gap) return hold(paused, "blocked", gap);
   if (unready) return hold(paused, "worker", unready);
   if (uncounted) return hold(paused, "uncounted", uncounted);
@@ -83,24 +95,31 @@ function decide(rollout: Rollout, { now, unready, uncounted, blocked }: Scene, e
   }
   const shared = worst.find((one) => isFailing(one, "canary") && isFailing(one, "baseline"));
   if (shared) return hold(paused, "outage", `Both sides are failing, as in an outage. ${figures(rollout, shared)}`);
-  const doubtful = worst.find(isDoubtful);
-  if (doubtful) return hold(rollout, "doubt", `More runs must tell if it is worse. ${figures(rollout, doubtful)}`);
+  return proceed(rollout, worst, now);
+}
 
+/** With nothing plainly wrong: bakes, takes the next step, or promotes. */
+function proceed(rollout: Rollout, worst: Comparison[], now: number): Rollout {
+  const { comparisons, plan, percent } = rollout;
   const runs = runsOn(comparisons, "canary").tried;
-  const atStep = runs - rollout.runsBeforeStep;
   const isLast = rollout.step === plan.steps.length - 1;
+  const doubtful = worst.find((one) => isDoubtful(one, runs, isLast));
+  if (doubtful) return hold(rollout, "doubt", `More runs must tell if it is worse. ${figures(rollout, doubtful)}`);
+  const atStep = runs - rollout.runsBeforeStep;
   if (atStep < RUNS_PER_STEP) {
-    return hold(
-      rollout,
-      "runs",
-      `Too few runs: the build has had ${atStep} of the ${RUNS_PER_STEP} that a step needs.`,
-    );
+    const had = `the build has had ${atStep} of the ${RUNS_PER_STEP} that a step needs`;
+    const more = Math.ceil(((RUNS_PER_STEP - atStep) * 100) / percent);
+    return hold(rollout, "runs", `Too few runs: ${had}. At ${percent}% that takes about ${more} more on the queue.`);
   }
   if (now - rollout.bakingSince < plan.bakeMs) return hold(rollout, "baking", `Not worse so far, on ${runs} runs.`);
   if (!isLast) return takeStep(rollout, now);
   return isCleared(comparisons)
     ? conclude(rollout, "promoted", `The build is not worse, on ${runs} runs.`)
-    : hold(rollout, "runs", `Too few runs: ${runs} do not yet show that the build is not worse.`);
+    : hold(
+        rollout,
+        "runs",
+        `Too few runs: ${runs} do not yet show that the build is not worse. That takes ${FEWEST_TO_CLEAR} at least.`,
+      );
 }
 
 function hold(rollout: Rollout, hold: Hold, reason: string): Rollout {

@@ -1,6 +1,6 @@
 import { invalid, quote } from "../names.js";
 import type { Comparison } from "./evidence.js";
-import type { Contest, Side, Trials } from "./tally.js";
+import type { Contest, Share, Side, Trials } from "./tally.js";
 
 export const ROLLOUT_STATUSES = ["running", "promoted", "rolled_back", "inconclusive", "stopped"] as const;
 export type RolloutStatus = (typeof ROLLOUT_STATUSES)[number];
@@ -59,7 +59,7 @@ export interface Rollout extends Contest {
   lookedAt: number;
   endedAt?: number;
   comparisons: Comparison[];
-  shares: { at: number; percent: number }[];
+  shares: Share[];
   samples: Sample[];
   move?: Move;
   /** When it last acted, until that is in the audit trail. */

@@ -5,6 +5,7 @@ import { supports } from "../families.js";
 import { formatOf } from "../format.js";
 import type { Lane, TaskKind, WorkerRecord } from "../model.js";
 import { quote, shellWord } from "../names.js";
+import { activePauses, describePause } from "../pauses.js";
 import type { Contest, Side } from "./tally.js";
 
 /** Processes count for rollouts from this format on. */
@@ -31,6 +32,14 @@ export function findUncounted(fleet: Fleet, { queue, buildId, family, baseline }
     `The Kinroute of build ${quote(silent.buildId)} is too old to count outcomes, so the two sides cannot be compared. ` +
     `Replace it with the same code on this Kinroute, in family ${quote(silent.current)}, or judge this one by hand: ${byHand}`
   );
+}
+
+export function findPaused({ queues, now }: Fleet, { queue }: Contest): string | undefined {
+  const record = queues.find(({ name }) => name === queue);
+  const [pause] = activePauses(record, now);
+  if (!pause) return undefined;
+  const { message, remedy } = describePause(queue, pause);
+  return `${message} The build cannot be judged without that work. ${remedy}`;
 }
 
 /** `ready` are the lanes of all queues that hold a ready task, since an activity keeps its family on any queue. */

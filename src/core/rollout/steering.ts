@@ -8,9 +8,15 @@ import { withdraw } from "../rollback.js";
 import { conclude, withShare } from "./judge.js";
 import type { Rollout } from "./record.js";
 
-/** Ends the share of a rollout, which then finds that it was stopped. */
-export function withoutRollout(queue: QueueRecord): QueueRecord {
-  return queue.ramp?.rollout ? { ...queue, ramp: undefined } : queue;
+/**
+ * Ends the share of a rollout, which then finds that it was stopped. New runs have thereby gone back, so a `rollback`
+ * that follows withdraws this build, and not the healthy baseline.
+ */
+export function withoutRollout(queue: QueueRecord, now: number): QueueRecord {
+  if (!queue.ramp?.rollout) return queue;
+  const [from, to] = [findBuild(queue, queue.ramp.buildId)?.current, queue.defaultFamily];
+  const ended = { ...queue, ramp: undefined };
+  return from && to && from !== to ? { ...ended, handover: { from, to, at: now, how: "rollback" } } : ended;
 }
 
 function interference(queue: QueueRecord, rollout: Rollout): string | undefined {
@@ -30,9 +36,9 @@ export function steer(queue: QueueRecord, rollout: Rollout, now: number): QueueR
     return steer({ ...queue, managed: true, promoted: true, ramp, rollout: { number } }, rollout, now);
   }
   if (queue.ramp?.rollout !== number) return queue;
-  if (interference(queue, rollout)) return withoutRollout(queue);
+  if (interference(queue, rollout)) return withoutRollout(queue, now);
   if (!verdict) return { ...queue, ramp };
-  const ended = { ...withoutRollout(queue), rollout: { number, concluded: true } };
+  const ended = { ...withoutRollout(queue, now), rollout: { number, concluded: true } };
   if (verdict === "promoted") return makeDefault(ended, buildId, now);
   return verdict === "rolled_back" ? withdraw(ended, rollout.family, rollout.baseline, now) : ended;
 }

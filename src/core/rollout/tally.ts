@@ -26,6 +26,8 @@ export interface Row extends Subject, Trials {
   /** Workflow ids of the first failures, and what went wrong in the first. */
   examples: string[];
   problem?: string;
+  /** Failures of runs that began while the baseline got none. An outage fails them later, and on one side only. */
+  unmatched?: boolean;
 }
 
 /** All that one process has counted for a rollout. It is written whole, so a repeated write counts nothing twice. */
@@ -42,6 +44,11 @@ export interface Contest {
   family: string;
   baseline: string;
   startedAt: number;
+}
+
+export interface Share {
+  at: number;
+  percent: number;
 }
 
 export interface Observation extends Row {
@@ -90,11 +97,12 @@ export function observeTask(contest: Contest, fact: Fact): Observation[] {
 }
 
 /** Older runs are left out: only the baseline has any, and they have had longer to fail. */
-export function observeClose(contest: Contest, run: Run, buildId = ""): Observation[] {
+export function observeClose(contest: Contest & { shares: Share[] }, run: Run, buildId = ""): Observation[] {
   const side = sideOf(contest, run, buildId);
   if (!side || !run.error || run.status !== "failed" || run.start.at < contest.startedAt) return [];
   const { runId, type, workflowId, error } = run;
-  return [{ side, buildId, runId, type, measure: "run", tried: 0, ...outcome(workflowId, describe(error)) }];
+  const unmatched = side === "canary" && contest.shares.findLast(({ at }) => at <= run.start.at)?.percent === 100;
+  return [{ side, buildId, runId, type, measure: "run", tried: 0, unmatched, ...outcome(workflowId, describe(error)) }];
 }
 
 export function subjectKey({ measure, type }: Subject): string {

@@ -28,7 +28,7 @@ export const drain = command({
     changeBuild(
       call,
       { queue, buildId },
-      (record, _, now) => queues.drain(withoutRollout(record), buildId, now),
+      (record, _, now) => queues.drain(withoutRollout(record, now), buildId, now),
       async () => {
         await call.router.registry.replaceEpochs(queue, buildId);
         await call.router.rollouts.advance(queue);
@@ -65,7 +65,7 @@ export const promote = command({
     return changeBuild(
       call,
       { queue, buildId },
-      (record, workers, now) => queues.promote(withoutRollout(record), buildId, percent, workers, now),
+      (record, workers, now) => queues.promote(withoutRollout(record, now), buildId, percent, workers, now),
       () => call.router.rollouts.advance(queue),
     );
   },

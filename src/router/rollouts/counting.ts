@@ -37,7 +37,7 @@ export class Counting {
   follow(running: Rollout[]): void {
     const sheetOf = (rollout: Rollout): Sheet => {
       const known = this.sheets.get(rollout.queue);
-      if (known?.rollout.id === rollout.id) return known;
+      if (known?.rollout.id === rollout.id) return Object.assign(known, { rollout });
       return { rollout, rows: new Map(), failed: new LRUCache({ max: 10_000 }), unsaved: false };
     };
     this.sheets = new Map(running.map((rollout) => [rollout.queue, sheetOf(rollout)]));
@@ -71,7 +71,7 @@ export class Counting {
 
 function add(sheet: Sheet, { runId, ...seen }: Observation): void {
   const trial = `${runId}\n${subjectKey(seen)}`;
-  const key = `${seen.side}\n${seen.buildId}\n${subjectKey(seen)}`;
+  const key = `${seen.side}\n${seen.buildId}\n${subjectKey(seen)}${seen.unmatched ? "\nunmatched" : ""}`;
   const row = sheet.rows.get(key);
   if (sheet.failed.has(trial) || (!row && sheet.rows.size >= MOST_ROWS)) return;
   if (seen.failed > 0) sheet.failed.set(trial, true);

@@ -3,7 +3,7 @@
 import { isDue, judge, type Scene } from "../../core/rollout/judge.js";
 import type { Rollout } from "../../core/rollout/record.js";
 import { actOf } from "../../core/rollout/report.js";
-import { findAbsence, findBlocked, findUncounted } from "../../core/rollout/scene.js";
+import { findAbsence, findBlocked, findPaused, findUncounted } from "../../core/rollout/scene.js";
 import { findEnd, steer } from "../../core/rollout/steering.js";
 import { describeShortfall } from "../../core/shortfall.js";
 import { Loop } from "../../runtime/loop.js";
@@ -115,6 +115,7 @@ export class Rollouts {
       rows: tallies.flatMap(({ rows }) => rows),
       unready: findAbsence(fleet, rollout) ?? incomplete,
       uncounted: findUncounted(fleet, rollout),
+      pause: findPaused(fleet, rollout),
       blocked: findBlocked(fleet, rollout, ready),
     };
   }
