@@ -1,5 +1,6 @@
 // A cancellation is delivered once, and only when the clean-up that it sets off can overtake nothing and cut nothing short.
 import { CancelledError } from "../core/errors.js";
+import type { Ending } from "../core/events.js";
 import { type Command, keyOf, kindOf } from "../core/steps/index.js";
 import { type Answer, type Wait, type Waits, withoutFrames } from "./waits.js";
 
@@ -11,19 +12,24 @@ export class Cancellation {
   private cause: unknown;
   /** Whether the code now running is the direct answer to a failure. */
   private answering = false;
-  /** The kinds of call that have failed while it was pending. */
+  /** The kinds of call that have failed while it was pending, or since the function ended. */
   private readonly failed = new Set<string>();
+  private ending: Ending["type"] | undefined;
 
   /** The code that runs next answers this failure, of a step or of a call that was refused. */
   noteFailure(error: unknown, command?: Command): void {
     this.cause = error;
     this.answering = true;
-    if (command && this.state === "pending") this.failed.add(keyOf(command));
+    if (command && (this.state === "pending" || this.ending)) this.failed.add(keyOf(command));
   }
 
   /** A workflow that has gone back to waiting has put its last failure behind it. */
   noteSuccess(wait: Wait): void {
     if (!kindOf(wait.command).isWork && !wait.shielded) this.cause = undefined;
+  }
+
+  noteEnding({ type }: Ending): void {
+    this.ending = type;
   }
 
   /** The code has gone as far as it can. */
@@ -50,9 +56,16 @@ export class Cancellation {
     return this.state === "pending" && !waits.some(holds);
   }
 
-  /** Whether a branch still answers it. `Promise.all` fails with the first that has done so, and does not wait for the rest. */
-  isBeingAnswered(waits: Waits): boolean {
-    return waits.some((wait) => (wait.shielded || kindOf(wait.command).isWork) && wait.isAwaited());
+  /** Whether a call still counts once the function has ended. If it threw after the cancellation, any may be an answer to that. */
+  mayCleanUp(shielded: boolean): boolean {
+    return shielded || (this.state === "delivered" && this.ending === "throw");
+  }
+
+  /** `Promise.all` fails with the first branch that has cleaned up, and does not wait for the rest. */
+  isCleaningUp(waits: Waits): boolean {
+    const holds = (wait: Wait): boolean =>
+      kindOf(wait.command).isWork ? wait.followedBy === "other" || wait.isAwaited() : wait.shielded && wait.isAwaited();
+    return waits.some((wait) => this.mayCleanUp(wait.shielded) && holds(wait));
   }
 
   deliver(): void {

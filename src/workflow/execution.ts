@@ -34,8 +34,8 @@ export class Execution implements Calls {
   private readonly inbox = new Inbox<Wait & Reader>();
   private readonly cancellation = new Cancellation();
   private readonly conditions = new Conditions(this.ledger);
-  /** What the function threw after a cancellation. It becomes the end once the other branches have cleaned up. */
-  private thrown: Ending | undefined;
+  /** How the function ended. It becomes the run's `end` once the other branches have cleaned up. */
+  private ending: Ending | undefined;
   private steps = 0;
   private time = 0;
   private beginsAt = 0;
@@ -76,13 +76,14 @@ export class Execution implements Calls {
       answer = { resolve, reject };
     });
     if (!this.isInStep() || this.end) return promise as Promise<T>;
-    if (this.thrown) this.ledger.departs();
     try {
       const command = make(this.steps + 1, Math.max(this.time, this.timersFrom));
       if (kindOf(command).isWork && this.waits.work >= OPEN_STEPS) {
         throw new KinrouteError("limit_exceeded", `A run has at most ${OPEN_STEPS} open activities and children.`);
       }
       const shielded = shield || this.cancellation.spares(command);
+      if (this.ending && !this.cancellation.mayCleanUp(shielded)) return promise as Promise<T>;
+      if (this.ending) this.ledger.departs();
       if (condition && this.conditions.holds(condition)) answer.resolve(true);
       else if (this.cancellation.state === "pending" && !shielded) this.cancellation.interrupt(answer);
       else this.open({ command, shielded, ...answer }, promise, condition);
@@ -93,9 +94,9 @@ export class Execution implements Calls {
   }
 
   finish(end: Ending): void {
-    this.isInStep();
-    this.end ??= this.thrown;
-    this.end ??= end.type === "continue" ? { ...end, heardCancel: this.cancellation.state === "delivered" } : end;
+    this.ending ??= end.type === "continue" ? { ...end, heardCancel: this.cancellation.state === "delivered" } : end;
+    this.cancellation.noteEnding(this.ending);
+    if (!this.isInStep() || this.ledger.rules === 1 || this.bug !== undefined) this.end ??= this.ending;
   }
 
   now(): number {
@@ -122,8 +123,7 @@ export class Execution implements Calls {
       await this.promises.run(next);
       this.active = false;
       this.cancellation.noteRest();
-      if (this.thrown && this.cancellation.isBeingAnswered(this.waits)) this.ledger.departs();
-      else this.end ??= this.thrown;
+      if (this.ending && !this.end) this.windDown();
     }
     if (this.ledger.rules === 1) return;
     if (this.inbox.withholds) this.ledger.departs();
@@ -132,6 +132,16 @@ export class Execution implements Calls {
       this.ledger.departs();
       this.end = { type: "throw", error: toFailure(this.cancellation.error()), cancelled: true };
     }
+  }
+
+  /** The function has ended. The run stays open for clean-up that is under way, and for nothing else. */
+  private windDown(): void {
+    if (!this.cancellation.isCleaningUp(this.waits)) {
+      this.end = this.ending;
+      return;
+    }
+    this.ledger.departs();
+    for (const wait of this.waits.all()) if (!this.cancellation.mayCleanUp(wait.shielded)) this.drop(wait);
   }
 
   private nextDelivery(): (() => void) | undefined {
@@ -143,8 +153,7 @@ export class Execution implements Calls {
       return met.end;
     }
     const { reader, index = Infinity } = this.inbox.next() ?? {};
-    // Once the function has thrown, the run stays open only for its clean-up.
-    const handle = this.thrown ? undefined : this.handlers.next(index);
+    const handle = this.ending ? undefined : this.handlers.next(index);
     if (handle) return handle;
     if (!reader) return this.cancellation.isDue(this.waits) ? () => this.cancel() : undefined;
     return () => this.read(reader);
@@ -192,11 +201,9 @@ export class Execution implements Calls {
   }
 
   private fail(error: unknown): void {
-    if (!this.end && isBug(error)) this.bug = error;
+    if (!this.ending && !this.end && isBug(error)) this.bug = error;
     const retry = isFinal(error) ? undefined : this.definition.retry;
-    const end: Ending = { type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry };
-    if (this.ledger.rules > 1 && this.cancellation.state === "delivered" && this.active) this.thrown ??= end;
-    else this.finish(end);
+    this.finish({ type: "throw", error: toFailure(error), cancelled: isCancellation(error), retry });
   }
 
   private open(
@@ -218,7 +225,9 @@ export class Execution implements Calls {
       this.inbox.add(reader);
       this.readEagerly(command.name);
     } else if (shielded || this.cancellation.state === "delivered") {
-      wait.isAwaited = this.promises.watch(promise, () => {});
+      wait.isAwaited = this.promises.watch(promise, ({ isRace }) => {
+        wait.followedBy = isRace ? "race" : (wait.followedBy ?? "other");
+      });
     }
   }
 

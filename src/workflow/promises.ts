@@ -13,16 +13,18 @@ interface Trace {
   callsBack?: boolean;
   /** It runs no code on its parent's value, like a race or a `catch`, so it wants that only while it is awaited itself. */
   relays?: boolean;
+  /** It is the promise of a `Promise.race` or `Promise.any`. */
+  isRace?: boolean;
   /** These two only on a watched promise, and on those made from it. */
   followers?: Trace[];
-  onFollow?: (() => void)[];
+  onFollow?: ((follower: Trace) => void)[];
 }
 
 const traces = new WeakMap<AnyPromise, Trace>();
 /** Whose code runs at this instant. */
 let current: Promises | undefined;
 /** The promise of the `Promise.race` or the like that is taking its members now. */
-let combining: { result?: Trace } | undefined;
+let combining: { isRace: boolean; result?: Trace } | undefined;
 
 const HOOKS = {
   init(promise: AnyPromise, parent: AnyPromise | undefined): void {
@@ -30,7 +32,7 @@ const HOOKS = {
     const trace: Trace = { owner: current, callsBack: parent !== undefined };
     traces.set(promise, trace);
     current.made.push(promise);
-    if (combining) combining.result ??= Object.assign(trace, { relays: true });
+    if (combining) combining.result ??= Object.assign(trace, { relays: true, isRace: combining.isRace });
     const followed = parent && traces.get(parent);
     if (followed) follow(followed, combining?.result ?? trace);
   },
@@ -58,7 +60,7 @@ function follow(trace: Trace, follower: Trace): void {
   follower.onFollow ??= [];
   for (const notify of trace.onFollow) {
     follower.onFollow.push(notify);
-    notify();
+    notify(follower);
   }
 }
 
@@ -80,7 +82,7 @@ const COMBINATORS = (["race", "any", "all", "allSettled"] as const).map((name) =
     try {
       // A generator makes promises of its own, so it runs first.
       const list = [...members];
-      combining = {};
+      combining = { isRace: name === "race" || name === "any" };
       return native.call(this, list);
     } catch (error) {
       return Promise.reject(error);
@@ -140,7 +142,7 @@ export class Promises {
   }
 
   /** Gives a function that says whether anything awaits the promise. `onFollow` is told when that may have begun. */
-  watch(promise: AnyPromise, onFollow: () => void): () => boolean {
+  watch(promise: AnyPromise, onFollow: (by: { isRace?: boolean }) => void): () => boolean {
     const trace = traces.get(promise);
     if (!trace) return () => true;
     Object.assign(trace, { followers: [], onFollow: [onFollow] });

@@ -22,6 +22,8 @@ export interface Wait extends Answer {
   /** When its timer is due, if it has one. */
   dueAt?: number;
   isAwaited(): boolean;
+  /** Only for work that may be clean-up. Code that has raced it is ready to go on without it. */
+  followedBy?: "race" | "other";
 }
 
 /** The open steps of an execution. */

@@ -100,6 +100,64 @@ describe("clean-up is not cut short", () => {
   });
 });
 
+describe("the function's end", () => {
+  const chained: Code = (ctx) =>
+    ctx.activity(a).catch((error) => ctx.activity(refund).then(() => Promise.reject(error)));
+
+  test.each<[string, Code]>([
+    ["an async function", saga((ctx) => ctx.activity(a))],
+    ["a chain of promises", chained],
+  ])("waits for the refund of a second branch that failed, in %s", async (_, branch) => {
+    const run = story((ctx) => Promise.all([branch(ctx), branch(ctx)]));
+    await run.play(failed(1, "first"), failed(2, "second"), done(3));
+    expect([run.state.running, [...run.state.open.keys()]]).toEqual([true, [4]]);
+    await run.decide(done(4));
+    expect(run.state.run).toMatchObject({ status: "failed", error: { message: "first" } });
+  });
+
+  test.each<[string, Code, string]>([
+    ["a return", () => "left", "completed"],
+    ["an error", () => Promise.reject(new Error("left")), "failed"],
+    ["a continue-as-new", (ctx) => ctx.continueAsNew(), "completed"],
+  ])("by %s waits for a shield, and for no other branch", async (_, leave, status) => {
+    const run = story(async (ctx) => {
+      const working = ctx.activity(a).then(() => ctx.activity(b));
+      await Promise.race([working, ctx.shield(async (safe) => await twoSteps(safe)), ctx.waitForSignal(go)]);
+      void ctx.waitForSignal(go).then(() => ctx.activity(b));
+      return leave(ctx);
+    });
+    await run.play(sent(1), sent(2), cancelled, done(2));
+    expect([run.calls(), run.state.open.size, run.state.unreadSignals.length]).toEqual([["a", "refund", "free"], 1, 1]);
+    await run.decide(done([...run.state.open.keys()][0]));
+    expect(run.state.run.status).toBe(status);
+  });
+
+  test.each<[string, Code]>([
+    ["that was raced against a deadline", (ctx) => Promise.race([twoSteps(ctx), ctx.sleep("1m")])],
+    ["that nothing ever awaited", (ctx) => [ctx.child(kid), ctx.sleep("1m")][1]],
+  ])("does not wait for work %s", async (_, undo) => {
+    const run = story(saga((ctx) => ctx.activity(a), undo));
+    await run.play(failed(1, "declined"), fired(3));
+    expect([run.state.run.status, run.state.run.format]).toEqual(["failed", undefined]);
+  });
+
+  test("does not wait for a loop of retries", async () => {
+    const run = story((ctx) => {
+      const poll = async () => {
+        for (;;) {
+          try {
+            return await ctx.activity(a);
+          } catch {}
+        }
+      };
+      return Promise.race([poll(), ctx.waitForSignal(go)]);
+    });
+    await run.play(failed(1, "no"), sent("over"));
+    await run.decide(failed(3, "no"));
+    expect(run.state.run.status).toBe("completed");
+  });
+});
+
 describe("a cancellation is not held up for ever", () => {
   test.each<[string, Code, ReturnType<typeof done>[]]>([
     ["a catch that waits for a signal", (ctx) => ctx.activity(a).catch(() => ctx.waitForSignal(go)), []],
