@@ -241,7 +241,7 @@ function finishActivity(
     tell(draft, state, news);
   } else if (news.type === "activity_failed") {
     draft.append(state, news);
-    close(draft, state, { status: "failed", error: news.error });
+    close(draft, state, { status: task.stopping ? "cancelled" : "failed", error: news.error });
   } else {
     draft.append(state, { ...news, result: undefined });
     close(draft, state, { status: "completed", result: news.result });

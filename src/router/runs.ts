@@ -1,8 +1,9 @@
+import { cancelActivityRun } from "../core/activity-run.js";
 import { checkChain, checkSameType } from "../core/chains.js";
 import type { Draft } from "../core/draft.js";
 import { beginRun, type RunSpec } from "../core/effects.js";
 import type { Formatted } from "../core/format.js";
-import type { ActivityPolicy, Payload, Run } from "../core/model.js";
+import type { ActivityPolicy, Payload, Run, Task, WorkerRecord } from "../core/model.js";
 import { limitOf, requireKey } from "../core/permits.js";
 import { reset } from "../core/reset.js";
 import { planReset, type ResetPlan, type ResetPoint } from "../core/reset-plan.js";
@@ -109,15 +110,27 @@ export class RunCalls {
   async end(
     how: "cancel" | "terminate",
     workflowId: string,
-    { only, chainId }: { only?: (run: Run) => boolean; chainId?: string } = {},
+    { only, chainId, taskId }: { only?: (run: Run) => boolean; chainId?: string; taskId?: string } = {},
   ): Promise<{ run: Run; changed: boolean }> {
-    const { messages, ...answer } = await this.onRun(workflowId, {}, (draft, state) => {
-      checkChain(state.run, chainId);
-      const changed = (only?.(state.run) ?? true) && (how === "cancel" ? rules.cancel : rules.terminate)(draft, state);
-      return { run: state.run, changed, messages: draft.created() };
-    });
-    await this.deliveries.delivered(messages);
-    return answer;
+    const answer = await this.onRun(
+      workflowId,
+      { taskIds: taskId ? [taskId] : undefined },
+      async (draft, state, reads) => {
+        checkChain(state.run, chainId);
+        if (only && !only(state.run)) return { run: state.run, changed: false, messages: [] };
+        // The cancel of a single activity depends on its task, whose id only the run tells.
+        const [needed] = how === "cancel" && state.run.kind === "activity" ? state.openTaskIds() : [];
+        if (needed && needed !== taskId) return { needed };
+        const task = needed ? draft.task(needed) : undefined;
+        const changed = task
+          ? cancelActivityRun(draft, state, task, await this.ownerOf(task, reads))
+          : (how === "cancel" ? rules.cancel : rules.terminate)(draft, state);
+        return { run: state.run, changed, messages: draft.created() };
+      },
+    );
+    if (answer.needed !== undefined) return this.end(how, workflowId, { only, chainId, taskId: answer.needed });
+    await this.deliveries.delivered(answer.messages);
+    return { run: answer.run, changed: answer.changed };
   }
 
   /** With `only`, just that run is retried, and not one that has taken its id since. */
@@ -160,18 +173,23 @@ export class RunCalls {
     return this.onRun(workflowId, { taskIds }, (draft, state) => rules.move(draft, state, { runId, length }, to));
   }
 
+  private async ownerOf({ lease }: Task, reads: Reads): Promise<WorkerRecord | undefined> {
+    const id = lease?.workerId;
+    return id ? (await reads.once(`owner ${id}`, () => this.context.store.workers({ id })))[0] : undefined;
+  }
+
   private onRun<T>(
     workflowId: string,
     more: { bytes?: number; taskIds?: string[] },
-    apply: (draft: Draft, state: RunState) => T | Promise<T>,
+    apply: (draft: Draft, state: RunState, reads: Reads) => T | Promise<T>,
   ): Promise<T> {
     return this.committer.submit({
       workflowId,
       ...more,
       run: () => "fresh",
-      apply: (draft) => {
+      apply: (draft, reads) => {
         if (!draft.state) throw rules.runNotFound(workflowId);
-        return apply(draft, draft.state);
+        return apply(draft, draft.state, reads);
       },
     });
   }

@@ -40,7 +40,7 @@ function ledger() {
     },
   });
   const reached = (effect: string) => until(() => expect(effects).toContain(effect));
-  return { effects, wire, undoing, saga, reached, all: [charge, refund, saga] };
+  return { effects, wire, undoing, charge, saga, reached, all: [charge, refund, saga] };
 }
 
 test.concurrent.for(["returns", "throws"])(
@@ -60,6 +60,23 @@ test.concurrent.for(["returns", "throws"])(
     expect(effects).toEqual(["sent", "aborted", "charged", "refunding", "refunded"]);
   },
 );
+
+test.concurrent.for([
+  ["returns", "completed"],
+  ["throws", "cancelled"],
+])("the run of a single activity that %s after a cancel closes only then, as %s", async ([outcome, status]) => {
+  const { effects, wire, charge, reached } = ledger();
+  const { serve, start } = on(`single-${outcome}`);
+  await serve("v1", [charge]);
+  const run = await start(charge, outcome);
+  await reached("sent");
+  await Promise.all([run.cancel(), run.cancel()]);
+  await reached("aborted");
+  expect((await run.describe()).status).toBe("running");
+  wire.open();
+  await run.result().catch(() => {});
+  expect([(await run.describe()).status, effects]).toEqual([status, ["sent", "aborted", "charged"]]);
+});
 
 test.concurrent.for(["a cancel", "its parent's end"])("a refund under way outlasts %s", async (what) => {
   const { effects, undoing, saga, reached, all } = ledger();
