@@ -93,7 +93,7 @@ export class RunHandle<O = unknown> {
 
   /** The run as it is now, with what it waits for. */
   async describe(): Promise<RunView> {
-    return this.ops.describe(await this.router.waiters.latest(this.id, this.chainId));
+    return this.ops.explainRun(await this.router.waiters.latest(this.id, this.chainId));
   }
 
   private address(kind: "signal" | "query" | "update", what: { name: string } | string, input: unknown): QueryRequest {
