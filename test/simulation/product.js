@@ -39,7 +39,7 @@ export const GUARDS = {
   key: ["core/steps/activity.js", "key ?? from.taskId(step)", "undefined"],
   resent: ["core/reset.js", 'event.type === "signal_received"', "false"],
   adopted: ["core/reset.js", "if (!isOwn)", "if (false)"],
-  patch: ["workflow/execution.js", "this.precedent?.patches.includes(name) ?? true", "true"],
+  patch: ["workflow/ledger.js", "this.precedent?.patches.includes(name) ?? true", "true"],
   taken: ["router/schedules.js", "draft.schedules.push(", "Array.of("],
   revision: ["store/memory/index.js", "this.#schedules.get(schedule.id)?.revision === was", "true"],
   overlap: ["router/schedules.js", " || moment.busy", ""],
