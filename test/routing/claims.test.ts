@@ -120,13 +120,13 @@ test.concurrent.for(["the same worker", "another worker"])(
   },
 );
 
-test.concurrent("the owner of a cancelled task is told at its next renewal, and its result is refused", async () => {
-  const { worker, run, taskId, calls } = await oneTask("cancelled");
+test.concurrent("the owner of a terminated task is told at its next renewal, and its result is refused", async () => {
+  const { worker, run, taskId, calls } = await oneTask("terminated");
   const owner = await worker.own(taskId);
-  await run.cancel();
+  await run.terminate();
   expect(await calls.renew(owner)).toEqual({ cancelRequested: true });
   expect(await calls.settle(owner, complete("late"))).toMatchObject({ refused: "stale_fence" });
-  expect((await run.describe()).status).toBe("cancelled");
+  expect((await run.describe()).status).toBe("terminated");
 });
 
 test.concurrent("a claim that was admitted before a drain cannot commit after it", async () => {
