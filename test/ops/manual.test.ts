@@ -5,9 +5,11 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { isDeepStrictEqual } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { type App, defineActivity, defineSignal, defineWorkflow, NonRetryableError } from "../../src/index.js";
 import { definitionsOf } from "../../src/workflow/definitions.js";
+import { readPage } from "../docs/pages.js";
 import { testBed } from "../support/app.js";
 import { deploy, ids, poison, queue, runsOf, startAll, where } from "./support.js";
 
@@ -74,19 +76,27 @@ async function order(app: App, ...names: string[]) {
 }
 
 const runbooks = readFileSync("docs/runbooks.md", "utf8").split(/^##+ /m);
+const releasedRunbooks = readPage("0.1.0/docs/runbooks.md").split(/^##+ /m);
 const unfollowed = new Set(runbooks.filter((section) => transcript(section).length > 0));
 
 function runbook(heading: string, arrange: (app: App) => Promise<unknown>, outcome: Record<string, string>) {
   const text = runbooks.find((section) => section.startsWith(`${heading}\n`)) as string;
   unfollowed.delete(text);
   follow(`the runbook "${heading}" works as written`, text, arrange, outcome);
+  const released = releasedRunbooks.find((section) => section.startsWith(`${heading}\n`));
+  if (released && !isDeepStrictEqual(transcript(released), transcript(text))) {
+    follow(`0.1.0's runbook "${heading}" still works`, released, arrange, outcome);
+  }
 }
 
-follow("the rollout guide works as written", readFileSync("docs/rollouts.md", "utf8"), async () => {}, {
-  "order-1": "v1 completed",
-  "order-2": "v2 completed",
-  "order-3": "v2 waiting_for_signal",
-});
+const guided = { "order-1": "v1 completed", "order-2": "v2 completed", "order-3": "v2 waiting_for_signal" };
+follow("the rollout guide works as written", readFileSync("docs/rollouts.md", "utf8"), async () => {}, guided);
+follow(
+  "0.1.0's rollout guide still works, but for the exit code that the changelog names",
+  readPage("0.1.0/docs/rollouts.md").replace("drain orders v1 --dry-run", "$&  # exits 1"),
+  async () => {},
+  guided,
+);
 
 runbook(
   "Canary",
