@@ -2,7 +2,7 @@
 
 Copy it and replace ACTIVITIES. docs/other-languages.md has its settings and the protocol.
 """
-import http.client, itertools, json, logging, os, signal, socket, threading, time, uuid
+import http.client, itertools, json, logging, os, random, signal, socket, threading, time, uuid
 import urllib.error, urllib.parse, urllib.request
 import pika
 
@@ -115,11 +115,12 @@ def consume(connection):
 
     while True:
         # Closing a channel hands its hint back, so none waits behind a long activity.
-        wanted = set(queues) if idle.wait(1) else set()
+        wanted = list(queues) if idle.wait(1) else []
         for name in [name for name in channels if name not in wanted or not channels[name].consumer_tags]:
             if (channel := channels.pop(name)).is_open:
                 channel.close()
-        for name in wanted - channels.keys():
+        missing = [name for name in wanted if name not in channels]
+        for name in missing:
             try:
                 channels[name] = connection.channel()
                 channels[name].basic_qos(prefetch_count=1)
@@ -128,9 +129,14 @@ def consume(connection):
             except pika.exceptions.ChannelClosedByBroker as error:
                 log.warning("Cannot consume %s: %s", name, error)
                 troubles[name] = {"message": f"It cannot consume its queue: {error}", "compatibility": queues.pop(name, None)}
+        if len(missing) > 1:
+            connection.sleep(0.05)  # So that each queue has delivered before one is chosen.
         connection.process_data_events(time_limit=0 if hints or not idle.is_set() else 0.25)
+        # The most urgent queue is listed first. One turn in ten goes to any, so that none starves.
+        ranks = {channels.get(name): rank for rank, name in enumerate(wanted)}
+        hints[:] = sorted((hint for hint in hints if hint[0] in ranks), key=lambda hint: ranks[hint[0]])
         if hints:
-            channel, delivery, _, hint = hints.pop(0)
+            channel, delivery, _, hint = hints.pop(random.randrange(len(hints)) if random.random() < 0.1 else 0)
             if channel.is_open:
                 claim(hint, hand_back)
             if channel.is_open:

@@ -1,6 +1,6 @@
 // Starts for programs, which name the kind and get their answer at once. The command `start` has an endpoint of its own.
 import { z } from "zod";
-import { family, id, name, payload, tags } from "../ops/fields.js";
+import { family, id, name, payload, priority, tags } from "../ops/fields.js";
 import { type NamedStartOptions, startRequest } from "../ops/start-request.js";
 import { RunView } from "../ops/views.js";
 import { type Endpoint, type Exchange, endpoint, optional } from "./endpoint.js";
@@ -13,6 +13,7 @@ const startFields = {
   compatibility: optional(family, "Pins the run to this family, whatever the queue says."),
   reuse: optional(z.boolean(), "Starts anew if the id's run is closed."),
   tags: optional(tags, "Strings to find the run by."),
+  priority: optional(priority, "Default normal. Its activities, children and later runs inherit it."),
   delay: optional(duration, "The run is pinned at once, and begins after this long, such as 30m."),
 };
 
@@ -24,7 +25,8 @@ async function start(
   more?: Partial<NamedStartOptions>,
 ): Promise<RunView> {
   const { task_queue: queue, workflow_id: id, compatibility: family, reuse, tags, delay, input } = fields;
-  const request = startRequest(type, input, { queue, id, family, reuse, tags, delay, traceparent, ...more }, undefined);
+  const options = { queue, id, family, reuse, tags, priority: fields.priority, delay, traceparent, ...more };
+  const request = startRequest(type, input, options, undefined);
   const started = await app.router.runs.start(request);
   if (started.created) created();
   return app.ops.describe(started.run);

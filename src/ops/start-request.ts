@@ -1,8 +1,9 @@
 import { type Duration, parseDuration } from "../core/duration.js";
-import { KINDS, type Kind } from "../core/model.js";
+import { KINDS, type Kind, type Priority } from "../core/model.js";
 import { checkChoice, checkFamily, checkId, checkName } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
 import { encodePayload } from "../core/payload.js";
+import { checkPriority, storedPriority } from "../core/priorities.js";
 import { policyOfStart, type RetryOptions } from "../core/retry.js";
 import { checkTags, type Tags } from "../core/tags.js";
 import type { StartRequest } from "../router/runs.js";
@@ -23,6 +24,8 @@ export interface StartOptions {
   reuse?: boolean;
   /** Strings to find the run by. Its children, retry runs and continuations inherit them. */
   tags?: Tags;
+  /** Default `normal`. Its activities, children and later runs inherit it. */
+  priority?: Priority;
   /** The run is pinned at once, and begins after this long. */
   delay?: Duration;
   /** The W3C header of the trace to join. Default: that of the active span. */
@@ -38,7 +41,7 @@ export interface NamedStartOptions extends StartOptions {
   stallTimeout?: Duration;
 }
 
-const OPTIONS = ["queue", "id", "family", "reuse", "tags", "delay", "traceparent"] as const;
+const OPTIONS = ["queue", "id", "family", "reuse", "tags", "priority", "delay", "traceparent"] as const;
 const NAMED_OPTIONS = {
   workflow: [...OPTIONS, "kind"],
   activity: [...OPTIONS, "kind", "retry", "timeout", "stallTimeout"],
@@ -74,6 +77,7 @@ export function startRequest(
     tags: checkTags(options.tags),
     delayMs: options.delay === undefined ? undefined : parseDuration("delay", options.delay),
     traceparent: options.traceparent?.toString(),
+    priority: storedPriority(checkPriority(options.priority)),
     starter,
     reuse,
   };

@@ -82,7 +82,7 @@ export class RunCalls {
     traceparent: string | undefined,
   ): Promise<Run> {
     const { kind, type, queue, input, family, starter, format, tags, delayMs } = request;
-    const spec = { workflowId, runId, kind, type, queue, input };
+    const spec = { workflowId, runId, kind, type, queue, input, priority: request.priority };
     // A start by name has no definition to take a limit from.
     const declared = request.policy?.stated && (await this.registry.queue(draft, reads, queue));
     const limit = limitOf(declared, request);

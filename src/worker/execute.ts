@@ -2,7 +2,7 @@
 
 import { unknownType } from "../core/admission.js";
 import { encodeCheckpoint } from "../core/checkpoints.js";
-import { isFinal, toFailure } from "../core/errors.js";
+import { hasCode, isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { digestOf } from "../core/mixed-builds.js";
 import { type ActivityPolicy, idempotencyKey, type Kind, type Payload } from "../core/model.js";
@@ -132,7 +132,7 @@ export class Executor {
         const saved = (async () => save(encodeCheckpoint(value)))().then(watchForStall);
         // One that is not awaited must not end the process when its lease is lost.
         saved.catch((error) => {
-          if (hold.giveUp)
+          if (hold.giveUp && !hold.reason && !hasCode(error, "stale_fence"))
             this.host.log.warn({ ...idsOf(task), error: toFailure(error).message }, "A checkpoint was not saved");
         });
         return saved;

@@ -9,7 +9,19 @@ const contestants = readdirSync(new URL("contestants", import.meta.url))
   .filter((file) => file.endsWith(".js"))
   .map((file) => basename(file, ".js"));
 
-const cases = ["backlog", "routes", "growth", "timers", "bulk", "finding", "queries", "ingest", "parked", "rate"];
+const cases = [
+  "backlog",
+  "routes",
+  "growth",
+  "timers",
+  "bulk",
+  "finding",
+  "queries",
+  "ingest",
+  "priority",
+  "parked",
+  "rate",
+];
 
 function refuse(message) {
   console.error(`${message}

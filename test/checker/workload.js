@@ -35,7 +35,7 @@ const abortOf = (signal) =>
  * result names that execution, so the checker can tell whose result was accepted. An input names the sagas that it
  * `worksFor`, and the one that it `undoes`.
  */
-export function definitions(buildId, { workerId, record, now = Date.now, sleep, timeout } = {}) {
+export function definitions(buildId, { workerId, record, now = Date.now, sleep, timeout, checkpoints } = {}) {
   const code = CODE_OF_FAMILY[BUILDS[buildId].current];
   const pause = sleep ?? ((ms) => new Promise((resolve) => setTimeout(resolve, ms)));
   let executions = 0;
@@ -51,6 +51,7 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
         const id = `${workerId}/${++executions}`;
         record({ type: "execution", id, workerId, key, family, worksFor, undoes, at: now() });
         try {
+          if (checkpoints) await ctx.checkpoint?.(id).catch(() => {});
           if (ms) await (heeds && ctx.signal ? Promise.race([pause(ms), abortOf(ctx.signal)]) : pause(ms));
           return { value: compute(input, attempt), execution: id };
         } finally {

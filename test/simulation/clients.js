@@ -61,7 +61,8 @@ export async function start(scene, ms, job = pickJob(scene.world.random, 1.5 * s
   const { world, record } = scene;
   const { name, kind, input, notes, rescued, workflowId = `run${Math.floor(world.random() * 2 ** 32)}` } = job;
   const family = job.family ?? (world.chance(0.5) ? world.pick(FAMILIES) : undefined);
-  const options = { queue: QUEUE, kind, id: workflowId, family };
+  const priority = scene.plan.priorities ? world.pick(["high", "normal", "low"]) : undefined;
+  const options = { queue: QUEUE, kind, id: workflowId, family, priority };
   const needsLater = scene.plan.twoFormats && world.pick([undefined, "at once", "on the way"]);
   const begin = () =>
     insist(scene, (app) =>

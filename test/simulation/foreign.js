@@ -54,15 +54,16 @@ export async function runForeignWorker(scene, process, buildId, careless) {
     else if (report.type === "complete") scene.record({ type: "report", ...owner });
   };
 
-  const follow = async (families) => {
-    for (const [family, cancel] of consuming) {
-      if (!families.includes(family) && consuming.delete(family)) await cancel();
+  const follow = async (routes) => {
+    const wanted = new Map(routes.map((route) => [`${route.family} ${route.priority} ${route.ahead}`, route]));
+    for (const [name, cancel] of consuming) {
+      if (!wanted.has(name) && consuming.delete(name)) await cancel();
     }
-    for (const family of families.filter((each) => !consuming.has(each))) {
-      const consumer = { prefetch: 4, onDelivery: take, onLost: () => consuming.delete(family) };
+    for (const [name, route] of [...wanted].filter(([each]) => !consuming.has(each))) {
+      const consumer = { prefetch: 4, onDelivery: take, onLost: () => consuming.delete(name) };
       await process.broker
-        .consume({ kind: "activity", queue, family }, consumer)
-        .then((cancel) => consuming.set(family, cancel), scene.tolerate);
+        .consume({ kind: "activity", ...route }, consumer)
+        .then((cancel) => consuming.set(name, cancel), scene.tolerate);
     }
   };
 
@@ -70,7 +71,8 @@ export async function runForeignWorker(scene, process, buildId, careless) {
   for (;;) {
     let answer = await ask((router) => router.registry.heartbeat(workerId));
     if (answer.refused) answer = await ask((router) => router.registry.register(registration));
-    await follow(careless ? Object.keys(CODE_OF_FAMILY) : answer.routes.map((route) => route.family));
+    const unasked = careless ? Object.keys(CODE_OF_FAMILY).map((family) => ({ queue, family })) : [];
+    await follow([...unasked, ...answer.routes]);
     await process.sleep(answer.heartbeatMs);
   }
 }

@@ -53,6 +53,10 @@ export const plans = fc.record({
   absence: fc.constantFrom(undefined, undefined, undefined, "drained", "killed"),
   /** A server and a worker of each build run a later release too, which starts runs of its format and raises others. */
   twoFormats: fc.constantFrom(false, false, false, true),
+  /** Runs have any of the three priorities. */
+  priorities: fc.constantFrom(false, false, true),
+  /** Activities save a checkpoint before their work. */
+  checkpoints: fc.constantFrom(false, false, true),
 });
 
 export function planOf(seed) {

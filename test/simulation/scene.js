@@ -100,7 +100,9 @@ export class Scene {
   definitions(process, buildId) {
     const { record, now } = this;
     const timeout = this.plan.timeoutMs;
-    return definitions(buildId, { workerId: process.name, record, now, sleep: process.sleep, timeout });
+    // A poisoned task that saved checkpoints would never be set aside.
+    const checkpoints = this.plan.checkpoints && !this.plan.poisoned;
+    return definitions(buildId, { workerId: process.name, record, now, sleep: process.sleep, timeout, checkpoints });
   }
 
   /** A role is `{ kind: "server" }`, or `{ kind: "worker" | "foreign" | "careless", buildId }`. Either may be `later`. */

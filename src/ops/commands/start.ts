@@ -5,7 +5,7 @@ import { Loop } from "../../runtime/loop.js";
 import { briefly } from "../../runtime/persist.js";
 import { awaitArrival } from "../arrival.js";
 import { type Call, command } from "../command.js";
-import { duration, family, id, name, optional, payload, tags, waiting } from "../fields.js";
+import { duration, family, id, name, optional, payload, priority, tags, waiting } from "../fields.js";
 import { listNames } from "../mistyped.js";
 import { startRequest } from "../start-request.js";
 import { diagnosisLines, RunView } from "../views.js";
@@ -26,6 +26,7 @@ export const start = command({
     current: optional(family, "the starter's own family, which counts where no operator manages the queue"),
     tags: optional(tags, "strings to find the run by"),
     delay: optional(duration, "pin it now, and begin it after this long, such as 30m"),
+    priority: optional(priority, "whether its tasks go before or after others; default normal"),
     activity: optional(z.boolean(), "the type is an activity, where no worker of the queue says so"),
     ...waiting("it closes; exits 1 unless it completed"),
   },
@@ -33,12 +34,17 @@ export const start = command({
   refusals: ["id_in_use"],
   progress: "seconds waited",
   no: ({ status }, { wait }) => wait === true && status !== "completed",
-  async run({ type, queue, input, id, reuse, family, current, tags, delay, activity, wait }, call) {
+  async run({ type, queue, input, id, reuse, family, current, tags, priority, delay, activity, wait }, call) {
     const { router, inspector, tell, traceparent } = call;
     const { host } = router.context;
     if (!family && !current) await awaitArrival(call, queue);
     const kind = activity ? "activity" : await kindOf(call, queue, type);
-    const request = startRequest(type, input, { kind, queue, id, reuse, family, tags, delay, traceparent }, current);
+    const request = startRequest(
+      type,
+      input,
+      { kind, queue, id, reuse, family, tags, priority, delay, traceparent },
+      current,
+    );
     const runId = host.id();
     const { run, created } = await briefly(host, () => router.runs.start(request, runId));
     if (!created) tell?.(`A run with the id ${quote(run.workflowId)} exists, so none was started.`);
