@@ -8,7 +8,7 @@ import { parseBody } from "./queues.js";
 interface Ids {
   /** A field of the body, or a path with dots. */
   idFrom?: string;
-  /** Accepts a message by which a redelivery could not be recognised. */
+  /** Starts a run for a message that has no id. */
   noId?: boolean;
 }
 
@@ -23,15 +23,8 @@ export interface Job {
 /** Checks the target, and gives what reads a message. That throws if the message cannot be used. */
 export function jobReader(app: App, target: Target): (message: PlainMessage) => Job {
   const field = target.idFrom === undefined ? undefined : checkName("id's field", target.idFrom);
+  const { host } = app.router.context;
   const idIn = (input: unknown): string | undefined => (field === undefined ? undefined : readId(input, field));
-
-  function fallbackId({ properties: { messageId } }: PlainMessage, lack: string): string {
-    // Decoding has replaced its bytes, so different ids could read alike.
-    if (messageId?.includes("\ufffd")) throw invalid("The message_id is not UTF-8 text.");
-    if (messageId?.trim()) return messageId;
-    if (target.noId) return app.router.context.host.id();
-    throw invalid(`The message has ${lack}, so a redelivery would count twice. --no-id accepts that.`);
-  }
 
   if ("start" in target) {
     const { kind } = target;
@@ -40,7 +33,9 @@ export function jobReader(app: App, target: Target): (message: PlainMessage) => 
     const lack = field === undefined ? "no message_id" : `no field ${quote(field)} and no message_id`;
     return (message) => {
       const input = parseBody("message", message.body);
-      const id = idIn(input) ?? fallbackId(message, lack);
+      const id = idIn(input) ?? messageIdOf(message) ?? (target.noId ? host.id() : undefined);
+      if (id === undefined)
+        throw invalid(`The message has ${lack}, so a redelivery would count twice. --no-id accepts that.`);
       const traceparent = String(message.properties.headers?.traceparent ?? "");
       return { store: () => app.start(type, input, { queue, kind, id, traceparent }) };
     };
@@ -50,10 +45,16 @@ export function jobReader(app: App, target: Target): (message: PlainMessage) => 
     const input = parseBody("message", message.body);
     const id = idIn(input);
     if (id === undefined) throw invalid(`The message has no field ${quote(target.idFrom)} to name its run.`);
-    // With the name, since one event may reach a run as two signals.
-    const requestId = [name, fallbackId(message, "no message_id")].map(encodeName).join(".");
+    // With the name, since one event may reach a run as two signals. Never from the body: equal ones may be two events.
+    const requestId = [name, messageIdOf(message) ?? host.id()].map(encodeName).join(".");
     return { order: id, store: () => app.run(id).signal(name, input, { requestId }) };
   };
+}
+
+function messageIdOf({ properties: { messageId } }: PlainMessage): string | undefined {
+  // Decoding has replaced its bytes, so different ids could read alike.
+  if (messageId?.includes("\ufffd")) throw invalid("The message_id is not UTF-8 text.");
+  return messageId?.trim() ? messageId : undefined;
 }
 
 function readId(input: unknown, field: string): string | undefined {

@@ -128,12 +128,22 @@ test.concurrent("signals arrive once and in order, and one for no run is rejecte
 
   for (const [body, properties, reason] of [
     [{ run: "b" }, { messageId: "x" }, '"b"'],
-    [{ run: "a" }, {}, "no message_id"],
     [{}, { messageId: "a" }, 'no field "run"'],
   ] as const) {
     await send(body, properties);
     t.expect((await nextRejected()).properties.headers["x-kinroute-reason"]).toContain(reason);
   }
+});
+
+test.concurrent("a signal needs no message_id, and equal messages are then two signals", async (t) => {
+  const { app, send, ingest } = await setUp(t);
+  await app.start("collect", null, { queue, id: "a" });
+  await ingest({ signal: "scanned", idFrom: "run" });
+  await Promise.all([send({ run: "a" }), send({ run: "a" })]);
+  await until(async () => {
+    const { events } = await app.ops.history("a");
+    t.expect(events.filter(({ type }) => type === "signal_received")).toHaveLength(2);
+  });
 });
 
 test.concurrent("an outage of either service loses and rejects nothing", { timeout: 120_000 }, async (t) => {
