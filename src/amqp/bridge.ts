@@ -31,13 +31,14 @@ export interface BridgeOptions {
 export async function startBridge(app: App, { amqpQueue, ...options }: BridgeOptions): Promise<Worker> {
   const { router, settings } = app;
   const name = checkQueueName(settings.namespace, amqpQueue);
-  await reserveName(router, checkName("task queue", options.queue), {
-    name,
-    buildId: resolveIdentity(settings).buildId,
-  });
+  const queue = checkName("task queue", options.queue);
+  const wanted = { name, buildId: resolveIdentity(settings).buildId };
+  checkOwner(await router.context.store.queues(), wanted);
   const bridge = new Bridge(router.context, settings.namespace, name);
   try {
     await bridge.open();
+    // Only now, so that a start that RabbitMQ refuses holds no name.
+    await reserveName(router, queue, wanted);
     return await app.hostWorker(options, bridge);
   } catch (error) {
     await bridge.close();
@@ -48,7 +49,6 @@ export async function startBridge(app: App, { amqpQueue, ...options }: BridgeOpt
 
 /** The record's version settles a race within a task queue, and the second look one between task queues. */
 async function reserveName({ context, registry }: Router, queue: string, wanted: BridgeQueue): Promise<void> {
-  checkOwner(await context.store.queues(), wanted);
   await registry.changeQueue(queue, (record) => reserve(record, wanted));
   checkOwner(await context.store.queues(), wanted);
 }
@@ -60,6 +60,7 @@ class Bridge implements Delegate {
   private readonly queue: string;
   private readonly requests: Requests;
   private watch: Loop | undefined;
+  private consumers = 0;
   private consumedAt = -Infinity;
   /** When the queue was last empty, or emptied. */
   private clearedAt = -Infinity;
@@ -101,6 +102,7 @@ class Bridge implements Delegate {
   async close(): Promise<void> {
     const tidy = async (): Promise<void> => {
       await this.watch?.stop();
+      await this.requests.arrived();
       const queues = plainQueues(this.context);
       await this.withdraw((await queues.inspect(this.queue))?.waiting ?? 0);
       // Its reply shows that the acknowledgements have arrived, which closing the connection would overtake.
@@ -124,25 +126,36 @@ class Bridge implements Delegate {
     if (alarm !== undefined) this.setTrouble(`RabbitMQ takes no requests under an alarm (${alarm}).`);
     else this.setTrouble(consumers > 0 ? undefined : `Its AMQP queue ${quote(this.queue)} has no consumer. Start one.`);
 
+    // What a consumer gives back as it leaves keeps its first expiry.
+    if (consumers < this.consumers) this.requests.doubtAll();
+    this.consumers = consumers;
     if (consumers > 0) this.consumedAt = now;
     // A consumer that has cancelled may still be finishing what it has, so that gets one more lease.
     if (!found || now - this.consumedAt > leaseMs) this.requests.releaseAll();
     if (waiting === 0) {
-      this.clearedAt = now;
+      this.noteCleared(now);
       this.foreign = false;
     } else if (consumers === 0 || now - this.clearedAt > leaseMs / 2) {
       await this.withdraw(waiting);
     }
+    if (this.trouble === undefined) this.requests.repeatExpired();
+  }
+
+  private noteCleared(at: number): void {
+    const { host, leaseMs } = this.context;
+    if (host.elapsed() - this.clearedAt > leaseMs) this.requests.doubtAll();
+    this.clearedAt = at;
   }
 
   /**
    * Takes waiting requests off the queue, and tells the bridge that sent each. One that still wants its request sends it
-   * again. So a request does not outlive its lease in the queue, even when its own bridge was killed.
+   * again. So a request whose lease is renewed does not expire while it waits, and one whose lease has ended goes.
    */
   private async withdraw(count: number): Promise<void> {
     const { host, broker } = this.context;
     const queues = plainQueues(this.context);
     if (this.foreign || broker.status().alarm !== undefined) return;
+    const startedAt = host.elapsed();
     const told: Promise<void>[] = [];
     for (let left = count; left > 0 && !this.foreign; left--) {
       const request = await queues.take(this.queue);
@@ -157,7 +170,7 @@ class Bridge implements Delegate {
       }
     }
     await within(host, WITHDRAWAL_MS, Promise.all(told));
-    this.clearedAt = host.elapsed();
+    this.noteCleared(startedAt);
   }
 
   private setTrouble(trouble: string | undefined): void {

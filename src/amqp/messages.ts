@@ -26,11 +26,9 @@ function headersOf(task: Leased): Record<string, unknown> {
   return { workflow_id: workflowId, attempt, compatibility: family, ...(traceparent && { traceparent }) };
 }
 
-/**
- * It expires when its lease ends at the latest, which is at the attempt's timeout. With less, a long request that a
- * dying consumer gave back would vanish while its lease is still renewed.
- */
+/** It expires as its lease does when nobody renews it, so it does not wait for a consumer after its bridge has died. */
 export function requestOf(task: Leased, replyTo: string): PlainMessage {
+  const expiryMs = Math.min(task.lease.durationMs, task.policy?.timeoutMs ?? Infinity, LONGEST_EXPIRY_MS);
   return {
     body: Buffer.from(task.input ?? "null"),
     properties: {
@@ -40,7 +38,7 @@ export function requestOf(task: Leased, replyTo: string): PlainMessage {
       correlationId: correlationId(task),
       appId: APP_ID,
       contentType: "application/json",
-      expiration: String(Math.ceil(Math.min(task.policy?.timeoutMs ?? Infinity, LONGEST_EXPIRY_MS))),
+      expiration: String(Math.ceil(expiryMs)),
       headers: headersOf(task),
     },
   };

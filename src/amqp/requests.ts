@@ -12,6 +12,11 @@ const ANSWERS_AT_ONCE = 1000;
 interface Pending {
   task: Leased;
   askedAt: number;
+  sentAt: number;
+  /** RabbitMQ may drop the request unseen when it expires. */
+  inDoubt?: boolean;
+  /** It was sent again out of doubt, so a consumer may be working on it while a copy waits. */
+  doubled?: boolean;
   signal: AbortSignal;
   settle(report: Report): void;
 }
@@ -23,6 +28,7 @@ export class Requests {
   private readonly namespace: string;
   private readonly hasConsumers: () => boolean;
   private readonly pending = new Map<string, Pending>();
+  private readonly unconfirmed = new Set<Promise<void>>();
   private replyTo = "";
   private answers: Subscription | undefined;
 
@@ -52,8 +58,10 @@ export class Requests {
     }
     if (!this.listening || !this.hasConsumers()) return RELEASE;
     return new Promise((settle) => {
-      this.pending.set(correlationId(task), { task, askedAt: this.context.host.elapsed(), signal, settle });
-      void this.send(task);
+      const now = this.context.host.elapsed();
+      const pending = { task, askedAt: now, sentAt: now, signal, settle };
+      this.pending.set(correlationId(task), pending);
+      this.send(pending);
     });
   }
 
@@ -67,11 +75,38 @@ export class Requests {
     for (const { task } of this.pending.values()) this.end(task);
   }
 
+  /** Some request may have gone back to the queue, or waited there unwatched. Nothing says which. */
+  doubtAll(): void {
+    for (const pending of this.pending.values()) pending.inDoubt = true;
+  }
+
+  /** The copy has the same correlation id, so the first answer counts. */
+  repeatExpired(): void {
+    const { host, leaseMs } = this.context;
+    for (const pending of this.pending.values()) {
+      if (!pending.inDoubt || host.elapsed() - pending.sentAt < leaseMs) continue;
+      pending.doubled = true;
+      this.send(pending);
+    }
+  }
+
+  /** Resolves once no request is on its way to the queue. */
+  async arrived(): Promise<void> {
+    await Promise.all(this.unconfirmed);
+  }
+
   async close(): Promise<void> {
     await this.answers?.close();
   }
 
-  private async send(task: Leased): Promise<void> {
+  private send(pending: Pending): void {
+    pending.sentAt = this.context.host.elapsed();
+    pending.inDoubt = false;
+    const sending = this.publish(pending.task).finally(() => this.unconfirmed.delete(sending));
+    this.unconfirmed.add(sending);
+  }
+
+  private async publish(task: Leased): Promise<void> {
     try {
       if (await plainQueues(this.context).send(this.queue, requestOf(task, this.replyTo))) return;
     } catch (error) {
@@ -91,7 +126,7 @@ export class Requests {
     } else if (pending) {
       // One that has waited a whole lease goes back to the fleet, where a drain, a pause or another build can reach it.
       const wanted = this.hasConsumers() && !pending.signal.aborted && host.elapsed() - pending.askedAt < leaseMs;
-      if (wanted) void this.send(pending.task);
+      if (wanted || pending.doubled) this.send(pending);
       else this.end(pending.task);
     }
   }
