@@ -48,13 +48,31 @@ export function defines(
   return kinds.includes(kind as Kind) && (type === undefined || (types?.[kind as Kind].includes(type) ?? true));
 }
 
+/**
+ * Like `defines`, but a bridge leaves an activity to the builds of its family that have it. A drained build's list
+ * counts only while there is no other, so an activity can move to a bridge.
+ */
+export function takesType({ worker, queue }: Member, lane: Lane<TaskKind> & { type?: string }): boolean {
+  if (!defines(worker, lane)) return false;
+  const isBridge = !worker.types && queue?.bridgeQueues?.some(({ buildId }) => buildId === worker.buildId);
+  if (!isBridge || lane.type === undefined) return true;
+  const lists = (queue?.unbridged ?? []).filter(({ buildId }) => {
+    const build = findBuild(queue, buildId);
+    return build && supports(build, lane.family);
+  });
+  const inService = lists.filter(({ buildId }) => !isDrained(queue, buildId));
+  return !(inService.length > 0 ? inService : lists).some(({ activities }) => activities.includes(lane.type as string));
+}
+
 export function unknownType(
   { buildId, types }: Pick<WorkerRecord, "buildId" | "types">,
   kind: Kind,
   type: string,
 ): { code: "unknown_type"; message: string } {
   const known = types?.[kind].slice(0, 20).map(quote).join(", ");
-  const message = `Build ${quote(buildId)} does not define the ${kind} ${quote(type)}. It has ${known}.`;
+  const message = types
+    ? `Build ${quote(buildId)} does not define the ${kind} ${quote(type)}. It has ${known}.`
+    : `The bridge of build ${quote(buildId)} leaves the ${kind} ${quote(type)} to the workers that define it, and none is active.`;
   return { code: "unknown_type", message };
 }
 
@@ -82,7 +100,7 @@ export function admit(
   if (!canRead(worker, lane)) {
     return refuse("unsupported_format", `The task needs a newer Kinroute than build ${quote(worker.buildId)} has.`);
   }
-  if (!defines(worker, lane)) {
+  if (!takesType(member, lane)) {
     return refuse("task_not_claimable", `This worker does not define the ${lane.kind} ${quote(lane.type as string)}.`);
   }
   return undefined;

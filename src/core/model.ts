@@ -332,6 +332,8 @@ export interface QueueRecord {
   /** As its workers declare them. */
   limits?: TypeLimit[];
   bridgeQueues?: BridgeQueue[];
+  /** Only beside a bridge: the activities that each build's own workers have, which the bridge leaves to them. */
+  unbridged?: { buildId: string; activities: string[] }[];
 }
 
 export interface AuditEntry {

@@ -1,6 +1,6 @@
 // The life of a task: delayed → ready → leased → finished, or back to ready, or dead. A claim may park it.
 
-import { admit, defines, type Member, unknownType, workerStatus } from "./admission.js";
+import { admit, type Member, takesType, unknownType, workerStatus } from "./admission.js";
 import { applyDecision } from "./decisions.js";
 import { type Draft, STALE, type Stale, type TaskResult } from "./draft.js";
 import { formatDuration } from "./duration.js";
@@ -90,7 +90,7 @@ export function claim(draft: Draft, task: Task, member: Member | undefined, requ
 
 /** Whether the task is ready, and its type is all that keeps this worker from it. */
 export function lacksOnlyType(member: Member, task: Task, now: number): boolean {
-  return task.state === "ready" && !defines(member.worker, task) && !admit(member, { ...task, type: undefined }, now);
+  return task.state === "ready" && !takesType(member, task) && !admit(member, { ...task, type: undefined }, now);
 }
 
 /**

@@ -1,6 +1,7 @@
 // `retire --unneeded`: every family that nothing needs, and the builds that served only those.
 import { z } from "zod";
 import { workerStatus } from "../core/admission.js";
+import { unreserve } from "../core/bridges.js";
 import { namedFamilies, supports } from "../core/families.js";
 import type { Build, QueueRecord, WorkerRecord } from "../core/model.js";
 import type { Call } from "./command.js";
@@ -51,7 +52,10 @@ export async function retireUnneeded(call: Call): Promise<Unneeded> {
 
 /** A build whose worker has come back meanwhile stays. */
 function forget(queue: QueueRecord, workers: WorkerRecord[], gone: Set<string>): QueueRecord {
-  const stays = ({ buildId }: Build): boolean =>
+  const stays = (buildId: string): boolean =>
     !gone.has(buildId) || queue.ramp?.buildId === buildId || workers.some((worker) => worker.buildId === buildId);
-  return { ...queue, builds: queue.builds.filter(stays) };
+  return {
+    ...unreserve(queue, (buildId) => !stays(buildId)),
+    builds: queue.builds.filter(({ buildId }) => stays(buildId)),
+  };
 }

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { admit, type Member, notRegistered, type WorkerStatus, workerStatus } from "../core/admission.js";
+import { unbridgedTypes } from "../core/bridges.js";
 import type { Fleet } from "../core/coverage.js";
 import type { Draft } from "../core/draft.js";
 import type { Refusal } from "../core/errors.js";
@@ -191,12 +192,18 @@ export class Registry {
       ]);
       const changed = change(before, workers, now);
       const passed = passDefault(changed, workers, now);
-      const after = { ...passed, types: defaultTypes(passed, workers), limits: declaredLimits(passed, workers, now) };
+      const after = {
+        ...passed,
+        types: defaultTypes(passed, workers),
+        limits: declaredLimits(passed, workers, now),
+        unbridged: unbridgedTypes(passed, workers, now),
+      };
       if (!always && JSON.stringify(after) === JSON.stringify(before)) return before;
       const saved = { ...after, version: before.version + 1 };
       if (!(await store.saveQueue(saved))) continue;
       for (const warning of shortfallWarnings(changed, passed, workers, now)) host.log.warn({ queue: name }, warning);
-      if (JSON.stringify(saved.limits) !== JSON.stringify(before.limits)) await this.replaceEpochs(name);
+      const terms = ({ limits, unbridged }: QueueRecord): string => JSON.stringify([limits, unbridged]);
+      if (terms(saved) !== terms(before)) await this.replaceEpochs(name);
       return saved;
     }
   }

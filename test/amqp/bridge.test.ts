@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { test } from "vitest";
+import { test, vi } from "vitest";
 import { startBridge } from "../../src/amqp/bridge.js";
 import { defineActivity, defineWorkflow } from "../../src/index.js";
 import { launch } from "../cli/support.js";
@@ -147,6 +147,93 @@ test.concurrent("a bridge takes over from a killed one, and withdraws the reques
   }
   t.expect(await Promise.all(runs.map((run) => run.result()))).toEqual([1, 2, 3]);
   t.expect(requests).toEqual([]);
+});
+
+test.concurrent("with every bridge killed, a request expires with its lease", async (t) => {
+  const { bed, start, consumer, waiting, named } = await plainBed(t);
+  const busy = await consumer("v1", 1);
+  const flags = `bridge --queue ${queue} --amqp-queue ${named("v1")} --build-id v1 --lease 4s --json`;
+  const { child, ended, ready } = launch(flags.split(" "), bed.env, bed.defer);
+  await ready();
+  await Promise.all([1, 2].map((n) => start(n)));
+  await busy.next();
+  await until(async () => t.expect(await waiting(named("v1"))).toBe(1));
+  child.kill("SIGKILL");
+  await ended;
+  await busy.leave();
+  await until(async () => t.expect(await waiting(named("v1"))).toBe(0));
+});
+
+test.concurrent("long work keeps its lease when another consumer leaves", async (t) => {
+  const { start, bridge, consumer } = await plainBed(t);
+  const { next } = await consumer("v1", 1);
+  await bridge("v1", short);
+  const run = await start(1, once);
+  const request = await next();
+  const other = await consumer("v1");
+  await sleep(1000);
+  await other.leave();
+  await sleep(4000);
+  request.send('{"result": 2}');
+  t.expect(await run.result()).toBe(2);
+});
+
+test.concurrent("a stopping bridge withdraws a request that was still on its way", async (t) => {
+  const { bed, start, consumer, waiting, named } = await plainBed(t);
+  const { next } = await consumer("v1", 1);
+  const own = await bed.connect({ buildId: "v1", lease: "60s" });
+  const worker = await startBridge(own, { queue, amqpQueue: named("v1") });
+  await start("busy");
+  await next();
+  const queues = own.router.context.broker.plain();
+  const send = queues.send.bind(queues);
+  const slow = vi.spyOn(queues, "send").mockImplementationOnce((...args) => sleep(1000).then(() => send(...args)));
+  await start("slow");
+  await until(() => t.expect(slow).toHaveBeenCalled());
+  await worker.stop({ grace: 0 });
+  await slow.mock.results[0].value;
+  t.expect(await waiting(named("v1"))).toBe(0);
+});
+
+test.concurrent("a bridge leaves a worker's own activities to it, also while it is away", async (t) => {
+  const { app, start, bridge, consumer, diagnosed } = await plainBed(t);
+  const render = defineActivity({ name: "render", ...once });
+  const count = defineActivity({ name: "count", run: () => "here" });
+  const publish = defineWorkflow({
+    name: "publish",
+    run: (ctx) => Promise.all([ctx.activity(render), ctx.activity(count)]),
+  });
+  const { next, requests } = await consumer("v1");
+  await bridge("v1");
+  const deploy = (buildId: string, activities) =>
+    app.startWorker({ queue, buildId, current: "v1", workflows: [publish], activities });
+  const first = await deploy("ts-1", [render, count]);
+  const run = await app.start(publish, undefined, { queue });
+  (await next()).send('{"result": "there"}');
+  t.expect(await run.result()).toEqual(["there", "here"]);
+
+  await first.stop();
+  const waits = await app.start("count", null, { queue, kind: "activity" });
+  await diagnosed(waits.id, { code: t.expect.stringMatching(/unknown_type|no_compatible_worker/) });
+  await start(1);
+  t.expect([await next(), ...requests].map(({ type }) => type)).toEqual(["render"]);
+
+  await deploy("ts-2", []);
+  await app.ops.drain(queue, "ts-1");
+  (await next()).send('{"result": "moved"}');
+  t.expect(await waits.result()).toBe("moved");
+});
+
+test.concurrent("a retired build that has gone frees its AMQP queue's name", async (t) => {
+  const { bed, app, bridge, consumer, named } = await plainBed(t);
+  await Promise.all(["v1", "v2"].map((buildId) => consumer(buildId)));
+  await (await bridge("v1")).stop();
+  await bridge("v2");
+  await app.ops.promote(queue, "v2");
+  t.expect(await app.ops.retire({ unneeded: true })).toMatchObject({ retired: ["v1"] });
+  t.expect(JSON.stringify(await app.router.context.store.queues())).not.toContain(named("v1"));
+  const heir = await startBridge(await bed.connect({ buildId: "v3" }), { queue, amqpQueue: named("v1") });
+  await heir.stop();
 });
 
 test.concurrent("at SIGTERM a bridge releases its leases and leaves no request", async (t) => {
