@@ -1,6 +1,7 @@
 // Group commit. Calls gather behind the write in flight and go as one transaction; each gets its own verdict.
 import { hasCode, KinrouteError } from "../core/errors.js";
 import { Batcher } from "../runtime/batcher.js";
+import { sleep } from "../runtime/host.js";
 import { Collisions } from "./collisions.js";
 import type { Context } from "./context.js";
 import type { Call, Group, Operation } from "./operation.js";
@@ -9,6 +10,13 @@ import type { Writer } from "./writer.js";
 
 /** Longer than a killed process's transaction can hold a document before a sweeper ends it. */
 const GIVE_UP_MS = 15_000;
+
+/**
+ * Processes take turns at a limit's gate, so a batch that takes permits goes again whole. Halves would only make more commits
+ * for the others to collide with, and the time that a claim takes is lost to its rate.
+ */
+const TRIES_AT_A_GATE = 8;
+const GATE_PAUSE_MS = 5;
 
 const callsOf = (groups: Group[]): Call[] => groups.flatMap((group) => group.calls);
 
@@ -58,17 +66,24 @@ export class Committer {
       const batch = await this.reader.batch(calls, false);
       for (const group of batch.groups) (this.collisions.expects(group) ? apart : together).push(group);
       this.collisions.add(apart);
-      if (!(await this.writer.write({ ...batch, groups: together }))) await this.retry(callsOf(together));
+      if (!(await this.writer.write({ ...batch, groups: together }))) {
+        await this.retry(callsOf(together), TRIES_AT_A_GATE);
+      }
     } catch (error) {
       await this.fail(apart.length + together.length > 0 ? callsOf(together) : calls, error);
     }
   }
 
   /** On fresh reads. Runs that collide again wait apart from the rest, and one that collides on its own backs off. */
-  private async retry(calls: Call[]): Promise<boolean> {
+  private async retry(calls: Call[], triesAtGate = 0): Promise<boolean> {
+    const { host } = this.context;
     try {
       const batch = await this.reader.batch(calls, true);
       if (await this.writer.write(batch)) return true;
+      if (batch.takesPermits && triesAtGate > 0) {
+        await sleep(host, host.random() * GATE_PAUSE_MS);
+        return await this.retry(callsOf(batch.groups), triesAtGate - 1);
+      }
       if (batch.groups.length === 1) this.backOff(batch.groups[0] as Group);
       else this.collisions.add(batch.groups);
     } catch (error) {

@@ -47,6 +47,8 @@ export class Writer {
       batch.groups.map((group, n) => this.apply(group, drafts[n] as Draft, batch.reads)),
     );
 
+    batch.takesPermits = drafts.some(({ gates }) => gates.size > 0);
+
     let commit: Commit | undefined;
     try {
       if (!answers.includes(STALE)) commit = await this.commit(drafts);
