@@ -155,6 +155,11 @@ function diagnoseTasks(run: Run, tasks: Task[], fleet: Fleet): Diagnosis | undef
 }
 
 function diagnoseWait({ workflowId }: Run, tasks: Task[], steps: Command[]): Diagnosis {
+  if (tasks.length + steps.length === 0) {
+    const message = "The run awaits a promise of its own, which only the handler of a signal or an update can settle.";
+    const remedy = "If it awaits anything else, such as a fetch, do that in an activity and reset the run.";
+    return { code: "waiting_for_condition", message, remedy };
+  }
   const wakeAt = Math.min(...tasks.filter((task) => task.message?.type === "timer").map((task) => task.at));
   const until = wakeAt < Infinity ? ` until ${time(wakeAt)}` : "";
   for (const type of Object.keys(STEPS)) {

@@ -41,6 +41,11 @@ export class Handlers {
     this.owner = owner;
   }
 
+  /** A signal or an update could set the workflow going again, as by resolving a promise of its own. */
+  get listening(): boolean {
+    return this.standing.size > 0;
+  }
+
   /** It takes the place of an earlier one of its kind and name. */
   add(definition: Handled, handler: Handler): void {
     if (

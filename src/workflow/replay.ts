@@ -212,11 +212,10 @@ export class Replay {
 
   /** What keeps the new decision from being written. */
   private obstacle(): Obstacle | undefined {
-    const { ledger, bug, stuck, strayed } = this.execution;
+    const { ledger, handlers, bug, stuck, strayed } = this.execution;
     const { commands } = ledger.pending;
-    if (stuck || strayed) {
-      const message =
-        "the code awaits something other than a ctx call, which cannot be replayed. Do it in an activity, or wait for a handler with ctx.until";
+    if ((stuck && !handlers.listening) || strayed) {
+      const message = "the code awaits something other than a ctx call, which cannot be replayed. Do it in an activity";
       return this.diverged(commands.length, message);
     }
     for (const command of commands) {
