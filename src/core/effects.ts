@@ -1,4 +1,5 @@
 // What a rule can set in motion: a task, a message, a run. Each takes its run's family, which is the pin, and its format.
+import { delayedUntil } from "./delays.js";
 import type { Draft, NewTask } from "./draft.js";
 import { type Kind, type Message, type Run, runIdOf, type Start, type Task } from "./model.js";
 import { raisesFormat } from "./retry.js";
@@ -23,7 +24,9 @@ export function addTask(draft: Draft, state: RunState, task: TaskSpec, delayMs?:
 
 export function addWorkflowTask(draft: Draft, state: RunState): void {
   const id = state.workflowTaskId;
-  if (id) addTask(draft, state, { id, kind: "workflow", type: state.run.type });
+  if (!id) return;
+  const beginsAt = id === state.taskId("w0") ? delayedUntil(state.run.start, draft.now) : undefined;
+  addTask(draft, state, { id, kind: "workflow", type: state.run.type, beginsAt }, beginsAt && beginsAt - draft.now);
 }
 
 /** A message is stored with its cause and delivered in a commit of its own, so no commit waits on a second run. */
@@ -68,13 +71,18 @@ export function beginRun(draft: Draft, spec: RunSpec, lineage: Lineage, delayMs?
   if (delayMs) start.beginsAt = draft.now + delayMs;
   // Any other run is begun in the draft of its parent, or of the run that it follows.
   if (start.origin !== "start") start.traceparent = draft.state?.run.start.traceparent;
-  const beginsAt = start.origin === "start" ? start.beginsAt : undefined;
+  const beginsAt = delayedUntil(start, draft.now);
   if (beginsAt || spec.priority || start.tags || raisesFormat(start.policy)) start.format ??= 2;
   const state = draft.begin(openRun(spec, start));
   const id = state.openTaskIds()[0] as string;
   const carries = kind === "activity" || (input?.length ?? 0) <= CARRIED_INPUT_CHARS;
   const carried = carries && { input, policy: lineage.policy, key: lineage.key, start };
-  addTask(draft, state, { id, kind, type, beginsAt, ...carried }, delayMs || undefined);
+  addTask(
+    draft,
+    state,
+    { id, kind, type, beginsAt, ...carried },
+    beginsAt ? beginsAt - draft.now : delayMs || undefined,
+  );
   return state;
 }
 
