@@ -10,6 +10,18 @@ import { describeLimit, limitOf, room, takePermit } from "./permits.js";
 /** The last instant of a `Date`. A process that does not know parked tasks sees that this one is not due. */
 const NEVER = 8.64e15;
 
+/** In a gate's line, a priority counts as having come this much earlier than the one below it, which so never starves. */
+const HEAD_START_MS = 3_600_000;
+
+function headStart({ priority }: Task): number {
+  return priority ? { high: HEAD_START_MS, low: -HEAD_START_MS }[priority] : 0;
+}
+
+/** When a parked task came to its gate. */
+export function waitsSince(task: Task): number {
+  return (task.parkedAt as number) + headStart(task);
+}
+
 export function isParked({ state }: { state: TaskState }): boolean {
   return PARKED_STATES.includes(state as ParkedState);
 }
@@ -22,7 +34,7 @@ export function readGate(gate: string): { queue: string; type: string; state: Pa
 
 /** A task that was called and finds no room keeps its place in the line. */
 function park(draft: Draft, task: Task, state: ParkedState, gate: string): void {
-  draft.change(task, { state, gate, at: NEVER, parkedAt: task.parkedAt ?? task.at });
+  draft.change(task, { state, gate, at: NEVER, parkedAt: task.parkedAt ?? task.at - headStart(task) });
 }
 
 export function parkPaused(draft: Draft, task: Task): boolean {

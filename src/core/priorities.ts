@@ -12,7 +12,7 @@ import {
 import { checkChoice } from "./names.js";
 
 export interface Branch extends Route, Prioritised {
-  /** It carries second hints, for tasks that lost their lease or for the next steps of runs under way. */
+  /** It carries second hints, for tasks that lost their lease or were called from a gate, or for the next steps of runs under way. */
   ahead?: "lost" | "next";
 }
 
@@ -56,7 +56,8 @@ export function branchesOf({ queue, family, branches = [] }: ListedRoute): Branc
 }
 
 /** Why a ready task goes before the runs of its priority that have not begun, if it does. */
-export function aheadOf({ problem, underWay, lease }: Task): Branch["ahead"] {
-  if (problem?.code === "lease_expired") return "lost";
+export function aheadOf({ problem, underWay, lease, parkedAt }: Task): Branch["ahead"] {
+  // One that was called from a gate's line has queued once already, and its permit lies unused while it waits.
+  if (problem?.code === "lease_expired" || parkedAt !== undefined) return "lost";
   return underWay || lease ? "next" : undefined;
 }

@@ -1,8 +1,11 @@
 // What users see of pauses and limits.
 import { z } from "zod";
 import type { Fleet } from "../core/coverage.js";
+import type { Limit } from "../core/model.js";
+import { readGate } from "../core/parking.js";
 import { activePauses, describePause } from "../core/pauses.js";
 import { describeLimit } from "../core/permits.js";
+import type { Context } from "../router/context.js";
 import { count, text, time, view } from "./schema.js";
 import { date } from "./views.js";
 
@@ -38,15 +41,33 @@ export const LimitView = view("Limit", {
 });
 export type LimitView = z.infer<typeof LimitView>;
 
+function limitView(taskQueue: string, type: string, limit: Limit): LimitView {
+  return {
+    taskQueue,
+    type,
+    concurrency: limit.concurrency ?? null,
+    rate: limit.rate ? { count: limit.rate.count, perSeconds: limit.rate.perMs / 1000 } : null,
+    key: limit.key ?? null,
+    summary: describeLimit(limit),
+  };
+}
+
 export function limitViews({ queues }: Pick<Fleet, "queues">): LimitView[] {
-  return queues.flatMap(({ name, limits = [] }) =>
-    limits.map(({ type, limit }) => ({
-      taskQueue: name,
-      type,
-      concurrency: limit.concurrency ?? null,
-      rate: limit.rate ? { count: limit.rate.count, perSeconds: limit.rate.perMs / 1000 } : null,
-      key: limit.key ?? null,
-      summary: describeLimit(limit),
-    })),
-  );
+  return queues.flatMap(({ name, limits = [] }) => limits.map(({ type, limit }) => limitView(name, type, limit)));
+}
+
+/** The declared limits, and those that only callers know, which show in the tasks that they hold back. */
+export async function findLimits({ store, format }: Context, only?: string): Promise<LimitView[]> {
+  const limits = limitViews({ queues: await store.queues(only) });
+  for (let after: string | undefined; ; ) {
+    const [gate] = await store.parkedGates({ after, limit: 1 });
+    if (gate === undefined) return limits;
+    const { queue, type, state } = readGate(gate);
+    // This sorts behind every key of the type.
+    after = state === "paused" ? gate : `${queue}\n${type}\v`;
+    const isListed = limits.some((other) => other.taskQueue === queue && other.type === type);
+    if (state === "paused" || isListed || queue !== (only ?? queue)) continue;
+    const [first] = await store.parked(gate, format, 1);
+    if (first?.policy?.limit) limits.push(limitView(queue, type, first.policy.limit));
+  }
 }

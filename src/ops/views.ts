@@ -18,7 +18,7 @@ import {
   TASK_STATES,
   type Task,
 } from "../core/model.js";
-import { isParked } from "../core/parking.js";
+import { isParked, waitsSince } from "../core/parking.js";
 import { decodePayload } from "../core/payload.js";
 import { Progress } from "./progress.js";
 import { count, text, texts, time, view } from "./schema.js";
@@ -154,7 +154,7 @@ export function taskView(task: Task & Lane, fleet: Fleet): TaskView {
     buildId: lease?.buildId ?? null,
     workerId: lease?.workerId ?? null,
     problem: task.problem ?? null,
-    at: new Date(isParked(task) ? (task.parkedAt as number) : task.at),
+    at: new Date(isParked(task) ? waitsSince(task) : task.at),
   };
 }
 

@@ -99,8 +99,8 @@ export class Parking {
   }
 
   /** Sends the hint of a task that was called ahead of its time. If this process ends first, it is a lost hint. */
-  hintLater({ id, queue, family, at }: Task): void {
-    this.setTimer(id, at, () => this.dispatcher.send([{ taskId: id, kind: "activity", queue, family }]));
+  hintLater({ input: _, ...task }: Task): void {
+    this.setTimer(task.id, task.at, () => this.dispatcher.offer([task]));
   }
 
   close(): void {

@@ -169,6 +169,19 @@ test("each refused claim gives its reason, and a heartbeat tells of a cancellati
   expect(await ok(`${task}/heartbeat`, { worker_id: "right", fence })).toEqual({ cancel_requested: true });
 });
 
+test("a pause parks the task of a claim, which is granted afterwards with no attempt spent", async () => {
+  const served = await setUp();
+  const { call, ok } = served;
+  await register(served, "w", "v1");
+  await ok("POST /api/task-queues/q/pause", { type: "a" });
+  const task = await startTask(served, "run");
+  const claim = () => call(`${task}/claim`, { worker_id: "w" });
+  expect(await claim()).toMatchObject(refusal(409, "task_not_claimable", "paused"));
+  expect((await ok("GET /api/tasks")).tasks).toMatchObject([{ state: "paused" }]);
+  await ok("POST /api/task-queues/q/unpause", {});
+  await expect.poll(claim, { timeout: 20_000 }).toMatchObject({ status: 200, body: { attempt: 1 } });
+});
+
 test("the worker token takes no workflow task, even under the id of a TypeScript worker", async () => {
   const served = await setUp();
   const identity = { buildId: "v1", current: "v1", supported: ["v1"] };

@@ -6,7 +6,7 @@ import * as rules from "../../core/pauses.js";
 import { type Call, command } from "../command.js";
 import { dryRun, duration, name, only, optional } from "../fields.js";
 import { findUnknown, listNames } from "../mistyped.js";
-import { LimitView, limitViews, PauseView, pauseViews } from "../parking.js";
+import { findLimits, LimitView, PauseView, pauseViews } from "../parking.js";
 import { note, text, texts, view } from "../schema.js";
 
 const PauseChange = view("PauseChange", {
@@ -83,14 +83,18 @@ export const unpause = command({
 });
 
 export const limits = command({
-  summary: "List the limits that workers have declared for activities",
+  summary: "List the limits on activities",
   endpoint: ["GET /api/limits", "listLimits"],
   input: { queue: only.queue },
   output: view("Limits", { limits: z.array(LimitView), note }),
   async run({ queue }, { router }) {
-    const limits = limitViews({ queues: await router.context.store.queues(queue) });
+    const limits = await findLimits(router.context, queue);
     if (limits.length > 0) return { limits };
-    return { limits, note: (await findUnknown(router, { queue }))?.message ?? "No worker has declared a limit." };
+    return {
+      limits,
+      note:
+        (await findUnknown(router, { queue }))?.message ?? "No worker has declared a limit, and no task waits for one.",
+    };
   },
 });
 
