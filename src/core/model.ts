@@ -89,8 +89,8 @@ export interface Start extends Pin, Formatted {
   tags?: Tags;
   /** Those of the run that it follows. */
   orphans?: string[];
-  /** `seed` and `clock` are the id and the start time of the run that first made its history. `family` is the operator's. */
-  reset?: { step: number; seed: string; clock: number; family?: string };
+  /** `seed` and `clock` are the id and the start time of the run that first made its history. The rest is its `Destination`. */
+  reset?: { step: number; seed: string; clock: number; family?: string; unverified?: string[] };
   /** These two only on the run of a single activity. */
   policy?: ActivityPolicy;
   key?: string;

@@ -16,6 +16,8 @@ const REPLACED: Outcome = { status: "terminated", error: { name: "Reset", messag
 /** Without `parent`, one that still waits for the run gets the new run's answer. One that has had its own gets none. */
 export interface Destination {
   family?: string;
+  /** The children that were still open when `family` replayed the others, and so keep their own. */
+  unverified?: string[];
   parent?: Start["parent"];
 }
 
@@ -56,7 +58,7 @@ function startOf(draft: Draft, { run, running, open }: RunState, plan: ResetPlan
     format: 2,
     previousRunId: runId,
     parent: to.parent ?? (running ? start.parent : undefined),
-    reset: { step: plan.step, seed, clock, family: to.family },
+    reset: { step: plan.step, seed, clock, family: to.family, unverified: to.unverified },
     orphans: orphans.size > 0 ? [...orphans] : undefined,
   };
 }

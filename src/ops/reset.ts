@@ -146,6 +146,13 @@ function moves({ parts }: Rescue, family: string | undefined): boolean {
   return family !== undefined && parts.some((part) => part.family !== family);
 }
 
+/** One that closes badly before it is adopted is reset too, and no worker of the new family has replayed it. */
+function unverified({ plan, parts }: Rescue): string[] {
+  const replayed = new Set(parts.map(({ workflowId }) => workflowId));
+  const resumed = plan.steps.flatMap((past) => (past.fate === "resumed" && childOf(past)) || []);
+  return resumed.filter((id) => !replayed.has(id));
+}
+
 async function carryOut(router: Router, prepared: Answer[], order: ResetOrder, tries: number): Promise<Answer[]> {
   const refusals = await verify(router, prepared.filter(isRescue), order.family);
   const one = async (rescue: Rescue): Promise<Answer> => {
@@ -154,6 +161,7 @@ async function carryOut(router: Router, prepared: Answer[], order: ResetOrder, t
     const { run, bytes, point, plan } = rescue;
     const done = await router.runs.reset(run, point, {
       family,
+      unverified: family === undefined ? undefined : unverified(rescue),
       bytes,
       verified: moves(rescue, family) ? plan.cut : Infinity,
     });

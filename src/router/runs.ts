@@ -5,7 +5,7 @@ import { beginRun, type RunSpec } from "../core/effects.js";
 import type { Formatted } from "../core/format.js";
 import type { ActivityPolicy, Payload, Run, Task, WorkerRecord } from "../core/model.js";
 import { limitOf, requireKey } from "../core/permits.js";
-import { reset } from "../core/reset.js";
+import { type Destination, reset } from "../core/reset.js";
 import { planReset, type ResetPlan, type ResetPoint } from "../core/reset-plan.js";
 import type { RunState } from "../core/run-state.js";
 import * as rules from "../core/runs.js";
@@ -149,7 +149,7 @@ export class RunCalls {
   reset(
     { workflowId, runId }: Run,
     point: ResetPoint,
-    { family, verified, bytes }: { family?: string; verified: number; bytes: number },
+    { verified, bytes, ...destination }: Destination & { verified: number; bytes: number },
   ): Promise<{ run: Run; plan: ResetPlan } | undefined> {
     return this.committer.submit({
       workflowId,
@@ -159,7 +159,7 @@ export class RunCalls {
         const { state } = draft;
         const plan = state?.run.runId === runId && planReset(state, point);
         if (!state || !plan || "reason" in plan || plan.cut > verified) return undefined;
-        return { run: reset(draft, state, plan, { family }).run, plan };
+        return { run: reset(draft, state, plan, destination).run, plan };
       },
     });
   }

@@ -22,9 +22,10 @@ export interface ChildClosed extends Outcome {
   workflowId?: string;
 }
 
-function adoption({ run }: RunState, step: number, stopping?: true): Message {
+function adoption({ run }: RunState, step: number, child: string, stopping?: true): Message {
   const parent = { workflowId: run.workflowId, runId: run.runId, step };
-  return { type: "adopt", parent, family: run.start.reset?.family, stopping };
+  const { family, unverified } = run.start.reset ?? {};
+  return { type: "adopt", parent, family: unverified?.includes(child) ? undefined : family, stopping };
 }
 
 /** Messages keep no order, so an adoption that is still on its way could undo whatever is sent after it. */
@@ -41,7 +42,7 @@ export const child: StepKind<ChildStarted, ChildClosed> = {
   isWork: true,
   hasTask: () => false,
   schedule(draft, state, { step, name, workflowId, input, adopted }) {
-    if (adopted) return send(draft, state, `a${step}`, workflowId, adoption(state, step));
+    if (adopted) return send(draft, state, `a${step}`, workflowId, adoption(state, step, workflowId));
     const { run } = state;
     const { queue, family, pinnedBy, tags, priority } = run;
     const parent = { workflowId: run.workflowId, runId: run.runId, step };
@@ -62,7 +63,7 @@ export const child: StepKind<ChildStarted, ChildClosed> = {
   },
   stop(draft, state, { step, workflowId, adopted }) {
     if (adopted) draft.remove(state.taskId(`a${step}`));
-    send(draft, state, `s${step}`, workflowId, adopted ? adoption(state, step, true) : { type: "cancel" });
+    send(draft, state, `s${step}`, workflowId, adopted ? adoption(state, step, workflowId, true) : { type: "cancel" });
   },
   inherit: ({ workflowId }) => ({ workflowId, adopted: true }),
   result: ({ workflowId }, outcome) => unwrap(outcome.workflowId ?? workflowId, outcome),
