@@ -10,8 +10,8 @@ const { version } = createRequire(import.meta.url)("../../package.json");
 
 /** What an operator in a hurry types, and no spelling suggestion would find. */
 const GUESSES = new Map([
-  ["rollback", "To roll a build back: kinroute drain <queue> <build>"],
-  ["canary", "To start one: kinroute promote <queue> <build> --percent 10"],
+  ["canary", "To start one: kinroute rollout <queue> <build>"],
+  ["revert", "To take a build back: kinroute rollback <queue> <build>"],
 ]);
 
 interface Complaint {

@@ -19,7 +19,7 @@ afterEach(() => void vi.unstubAllEnvs());
 
 test.each([
   ["stauts", "Did you mean status?"],
-  ["rollback orders v2", "kinroute drain <queue> <build>"],
+  ["canary orders v2", "kinroute rollout <queue> <build>"],
   ["start checkout", "--queue"],
   ["drain orders", "missing required argument 'build'"],
   ["cancel", "Nothing is selected"],
