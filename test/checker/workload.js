@@ -230,7 +230,8 @@ export function definitions(buildId, { workerId, record, now = Date.now, sleep, 
   // It fails, or its child does, while the courier is down. Another branch goes on meanwhile, with the time in its input.
   const fragile = workflow("fragile", async (ctx, { n, ms, downUntil, depth }) => {
     const job = { n, ms, downUntil };
-    const sent = depth > 0 ? ctx.child(fragile, { ...job, depth: depth - 1 }) : ctx.activity(courier, job);
+    const sent =
+      depth > 0 ? ctx.child(fragile, { ...job, depth: depth - 1 }) : ctx.activity(courier, { ...job, ms: n / 4 });
     const billed = call(ctx, double, { n, ms: n % 2 ? ms : 0 }).then(() =>
       call(ctx, add, { n, more: 0, at: ctx.now() }),
     );

@@ -176,6 +176,8 @@ async function makeWorld(name: string, routeId: string) {
   const next = routeId.includes("Rollout") || routeId === "rollBack" ? { build_id: `${name}-next` } : undefined;
   if (next) await ok("POST /api/worker/register", { ...worker, worker_id: next.build_id, ...next });
   if (next && routeId !== "beginRollout") await ok(`POST /api/task-queues/${name}/rollout`, next);
+  const cron = "0 3 * * *";
+  if (routeId.endsWith("Schedule")) await ok(`POST /api/schedules/${name}`, { type: name, task_queue: name, cron });
   const names = [
     "queue",
     "from",
@@ -203,6 +205,7 @@ async function makeWorld(name: string, routeId: string) {
     fence: lease.body?.fence,
     cursor: toCursor("0"),
     limit: 2,
+    cron,
     step: 1,
     bake: "1m",
     percent: 50,

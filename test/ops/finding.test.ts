@@ -127,7 +127,12 @@ test("bulk commands take the same selection, and none acts without one", async (
   const { app, ops, find } = await shop();
   const before = await stored(app);
   const module = { workflows: [order] };
-  for (const refused of [ops.cancel({ tags: {} }), ops.retry({}), ops.check(module), ops.move(module, { to: "v2" })]) {
+  for (const refused of [
+    ops.cancel({ tags: {} }),
+    ops.retry({}),
+    ops.check(module, {}),
+    ops.move(module, { to: "v2" }),
+  ]) {
     await expect(refused).rejects.toThrow("Nothing is selected");
   }
   await expect(ops.retry({ since: "yesterday" })).rejects.toThrow("is not a time");

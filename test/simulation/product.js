@@ -34,7 +34,7 @@ export const GUARDS = {
   permit: ["core/parking.js", "draft.gates.add(gate);", ""],
   leak: ["core/permits.js", "concurrency - gate.leased", "concurrency - gate.leased - Math.min(gate.version, 1)"],
   // A reset keeps results, keys, signals and children. A patch keeps its answer.
-  kept: ["core/reset-plan.js", "(succeeded(past) && isWork(past))", "false"],
+  kept: ["core/carried.js", 'fate === "kept" ? outcome : undefined', "undefined"],
   branches: ["core/reset-plan.js", "failed && !wentOn", "failed"],
   key: ["core/steps/activity.js", "key ?? from.taskId(step)", "undefined"],
   resent: ["core/reset.js", 'event.type === "signal_received"', "false"],
