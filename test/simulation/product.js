@@ -46,7 +46,7 @@ export const GUARDS = {
   // Narrower ones: the wait that makes a drain sharp, one lease at a time, a repeated signal, a continuation's family.
   epoch: ["ops/commands/rollouts.js", "await call.router.registry.replaceEpochs(queue, buildId)", ""],
   lease: ["core/tasks.js", '(task.state === "ready" ? undefined', '(task.state !== "delayed" ? undefined'],
-  receipt: ["router/runs.js", "draft.receipts.add(receipt)", "{}"],
+  receipt: ["core/signals.js", "if (sent.requestId)", "if (false)"],
   carry: ["core/decisions.js", "closed.mailbox.unread", "closed.unreadSignals"],
   update: ["router/updates.js", "draft.receipts.add(receipt);", ""],
   pin: ["core/decisions.js", "end.upgrade ? {", 'true ? { family: "f2",'],
