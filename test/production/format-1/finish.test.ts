@@ -1,10 +1,9 @@
 // data.jsonl is a namespace as format 1 stored it. Every later release has to pass this test with that file unchanged.
-import { readFileSync } from "node:fs";
-import { BSON, MongoClient } from "mongodb";
+// Commit 093d4a4 has the script that wrote it.
 import { expect, test } from "vitest";
-import { parseUrl } from "../../../src/store/mongo/url.js";
 import { testBed } from "../../support/app.js";
 import { mongoUrl } from "../../support/namespace.js";
+import { restore } from "../saved.js";
 import { definitions, go } from "./workflows.js";
 
 const queue = "orders";
@@ -34,26 +33,9 @@ const RESULTS = {
   cancelling: "compensated on v1",
 };
 
-async function restore(namespace: string) {
-  const lines = readFileSync(new URL("data.jsonl", import.meta.url), "utf8")
-    .trimEnd()
-    .split("\n");
-  const saved = lines.map((line) => BSON.EJSON.parse(line));
-  const client = new MongoClient(mongoUrl());
-  const db = client.db(parseUrl(mongoUrl()).database);
-  const load = async ({ collection, indexes }) => {
-    const documents = saved.flatMap((line) => (line.collection === collection && line.document) || []);
-    // Or MongoDB would remove the receipts and the audit trail under the test.
-    for (const document of documents) document.expiresAt &&= new Date(Date.now() + 3_600_000);
-    await db.collection(`${namespace}.${collection}`).insertMany(documents);
-    await db.command({ createIndexes: `${namespace}.${collection}`, indexes });
-  };
-  await Promise.all(saved.filter((line) => line.indexes).map(load)).finally(() => client.close());
-}
-
 test("a namespace of format 1 is read, and its runs finish, from an empty RabbitMQ", async () => {
   const bed = testBed({ retention: "36500d" });
-  await restore(bed.namespace);
+  await restore(mongoUrl(), bed.namespace, new URL("data.jsonl", import.meta.url));
   const app = await bed.connect();
 
   const { tasks } = await app.ops.tasks();
