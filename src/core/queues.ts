@@ -153,8 +153,10 @@ export function passDefault(queue: QueueRecord, workers: WorkerRecord[], now: nu
   const heirs = activeBuilds(queue, workers, now)
     .filter((build) => build.current !== queue.defaultFamily)
     .sort((a, b) => a.servingSince - b.servingSince);
+  // A worker's TTL may be longer than that wait, and it is there until the TTL ends.
   const goneBy = (time: number, build: Build): boolean =>
-    lastSeen(build, workers).lastHeartbeatAt + ABANDONED_MS <= time;
+    lastSeen(build, workers).lastHeartbeatAt + ABANDONED_MS <= time &&
+    !workers.some(({ buildId, heartbeatAt, ttlMs }) => buildId === build.buildId && heartbeatAt + ttlMs > time);
 
   // An earlier build of the family that was switched off without a drain must not outvote a drain of the live one.
   const lastDrain = Math.max(...owners.map((build) => build.drainedAt ?? -Infinity));
