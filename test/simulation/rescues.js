@@ -37,6 +37,8 @@ export async function rescue(scene, ms) {
     await reset(scene, workflowId, { step, family: world.chance(0.2) ? world.pick(FAMILIES) : undefined });
   }
   await started;
+  // Every note has arrived, and has to outlive a reset to before it.
+  if (job.notes.length > 0) await reset(scene, workflowId, { step: 1 });
 }
 
 /** Only one of the two builds of f2 has the patch, so either may be first to come to it. A reset then hands it to that one. */
