@@ -98,7 +98,8 @@ export class Draft {
   }
 
   change(task: Task, change: Partial<TaskProgress>): Task {
-    const changed = Object.assign({}, task, change, { version: task.version + 1 });
+    // `Object.assign` would make a slow dictionary of an object with this many fields.
+    const changed = { lease: undefined, ...task, ...change, version: task.version + 1 };
     this.written.set(task.id, changed);
     return changed;
   }

@@ -128,16 +128,8 @@ export class RunState {
       this.run = { ...this.run, family: event.to, pinnedBy: "move" };
     } else if (event.type === "run_closed") {
       const { status, result, error, nextRunId, unreadSignals, orphans, at } = event;
-      this.run = Object.assign({}, this.run, {
-        status,
-        result,
-        error,
-        nextRunId,
-        unreadSignals,
-        orphans,
-        builds: buildsIn(this.events),
-        closedAt: at,
-      });
+      const builds = buildsIn(this.events);
+      this.run = { closedAt: at, ...this.run, status, result, error, nextRunId, unreadSignals, orphans, builds };
     }
   }
 

@@ -2,7 +2,9 @@
 // awaits one, and which rejections are a workflow's. V8 reports them only while such code runs.
 import { promiseHooks } from "node:v8";
 
-type AnyPromise = Promise<unknown>;
+/** A property, since a `WeakMap` of every promise slows the garbage collector. */
+const TRACE = Symbol("kinroute");
+type AnyPromise = Promise<unknown> & { [TRACE]?: Trace };
 
 interface Trace {
   owner: Promises;
@@ -20,7 +22,6 @@ interface Trace {
   onFollow?: ((follower: Trace) => void)[];
 }
 
-const traces = new WeakMap<AnyPromise, Trace>();
 /** Whose code runs at this instant. */
 let current: Promises | undefined;
 /** The promise of the `Promise.race` or the like that is taking its members now. */
@@ -30,18 +31,18 @@ const HOOKS = {
   init(promise: AnyPromise, parent: AnyPromise | undefined): void {
     if (!current) return;
     const trace: Trace = { owner: current, callsBack: parent !== undefined };
-    traces.set(promise, trace);
+    promise[TRACE] = trace;
     current.made.push(promise);
     if (combining) combining.result ??= Object.assign(trace, { relays: true, isRace: combining.isRace });
-    const followed = parent && traces.get(parent);
+    const followed = parent?.[TRACE];
     if (followed) follow(followed, combining?.result ?? trace);
   },
   settled(promise: AnyPromise): void {
-    const trace = traces.get(promise);
+    const trace = promise[TRACE];
     if (trace) trace.settled = true;
   },
   before(promise: AnyPromise): void {
-    const trace = traces.get(promise);
+    const trace = promise[TRACE];
     current = trace?.owner;
     if (!trace?.callsBack) return;
     trace.callsBack = false;
@@ -136,19 +137,19 @@ export class Promises {
     }
     // A branch may be awaited late or never. Node would end the process for its rejection, and again at each replay.
     for (const promise of this.made.splice(0)) {
-      const trace = traces.get(promise) as Trace;
+      const trace = promise[TRACE] as Trace;
       if (!trace.followed) promise.catch((error) => trace.followed || this.onUnhandled(error));
     }
   }
 
   /** Gives a function that says whether anything awaits the promise. `onFollow` is told when that may have begun. */
   watch(promise: AnyPromise, onFollow: (by: { isRace?: boolean }) => void): () => boolean {
-    const trace = traces.get(promise);
+    const trace = promise[TRACE];
     if (!trace) return () => true;
     Object.assign(trace, { followers: [], onFollow: [onFollow] });
     promise.catch = (onRejected) => {
-      const caught = promise.then(undefined, onRejected);
-      Object.assign(traces.get(caught) ?? {}, { relays: true });
+      const caught: AnyPromise = promise.then(undefined, onRejected);
+      Object.assign(caught[TRACE] ?? {}, { relays: true });
       return caught;
     };
     return () => isAwaited(trace);

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { type Failure, toFailure } from "../core/errors.js";
 import {
   type Decided,
@@ -37,7 +36,8 @@ const ENDINGS = { return: "a return", throw: "an error", continue: "a continue-a
 
 function isSame(a: Move, b: Move): boolean {
   if (typeof a === "string" || typeof b === "string") return a === b;
-  return a.type === b.type && isDeepStrictEqual(kindOf(a).identity(a), kindOf(b).identity(b));
+  const [mine, other] = [kindOf(a).identity(a), kindOf(b).identity(b)];
+  return a.type === b.type && Object.keys(mine).every((field) => mine[field] === other[field]);
 }
 
 function describe(move: Move): string {
@@ -61,6 +61,10 @@ function precedentOf(
     dueAt.set(command.step, command.dueAt ?? (command.at as number) + command.durationMs);
   }
   return { rules: decided.rules ?? 1, patches: decided.patches ?? [], dueAt, taken: new Set(decided.taken) };
+}
+
+function gist({ rules, patches, dueAt, taken }: Precedent): string {
+  return JSON.stringify([rules, patches, [...dueAt], [...taken]]);
 }
 
 /** Follows one run's history with one workflow's code. It keeps its place, so a step costs the same late as early. */
@@ -119,14 +123,15 @@ export class Replay {
     this.ahead = true;
     await this.tellUpTo(events, length);
     const { pending, tags } = execution.ledger;
-    const { commands, dropped, stopped, taken, patches } = pending;
-    const copies = { commands: [...commands], dropped: [...dropped], stopped: [...stopped], taken: [...taken] };
     return (
       (this.ended ? undefined : this.obstacle()) ?? {
-        ...pending,
-        ...copies,
-        patches: [...patches],
+        commands: [...pending.commands],
+        dropped: [...pending.dropped],
+        stopped: [...pending.stopped],
+        taken: [...pending.taken],
+        patches: [...pending.patches],
         answers: pending.answers?.slice(),
+        format: pending.format,
         seen: length,
         end: execution.end,
         tags,
@@ -153,9 +158,9 @@ export class Replay {
     const { pending } = ledger;
     const precedent = precedentOf(decided, recorded);
     // A live workflow's own decision may have lost to this one. What it gave up or assumed since cannot be undone.
-    const assumed = (): Precedent => precedentOf({ ...pending, rules: RULES }, pending.commands);
+    const assumed = (): Precedent => precedentOf({ rules: RULES, ...pending }, pending.commands);
     if (this.ahead) await this.tellUpTo(events, decided.seen);
-    if (this.ahead && (decided.seen !== this.told || !isDeepStrictEqual(assumed(), precedent))) {
+    if (this.ahead && (decided.seen !== this.told || gist(assumed()) !== gist(precedent))) {
       return this.diverged(0, "the live workflow is ahead of the history");
     }
     this.ahead = false;

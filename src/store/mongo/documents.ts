@@ -87,15 +87,18 @@ export function toWorker({ _id, grants: _, ...fields }: Documents["workers"]): W
   return { id: _id, ...fields };
 }
 
+const FOLDED = new Set(["id", "kind", "queue", "family", "priority", "state", "format", "policy", "message", "start"]);
+
 export function fromTask(task: Task): Documents["tasks"] {
-  const { id, kind, queue, family, priority, state, format, policy, message, start, ...fields } = task;
-  return {
-    _id: id,
-    state: fromState(state, format),
-    lane: laneKey({ kind, queue, family, priority }),
-    spec: JSON.stringify({ policy, message, start }),
-    ...fields,
-  };
+  const { id, state, format, policy, message, start } = task;
+  const spec = JSON.stringify({ policy, message, start });
+  const document: Record<string, unknown> = { _id: id, state: fromState(state, format), lane: laneKey(task), spec };
+  // A rest pattern takes several times as long.
+  for (const field in task) {
+    const value = task[field as keyof Task];
+    if (value !== undefined && !FOLDED.has(field)) document[field] = value;
+  }
+  return document as Documents["tasks"];
 }
 
 export function toTask({ _id, lane, state, spec, ...fields }: Documents["tasks"]): Task {
