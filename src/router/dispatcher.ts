@@ -27,7 +27,7 @@ export class Dispatcher {
     this.send(tasks.map(hintOf));
     for (const task of tasks) {
       const ahead = aheadOf(task);
-      if (ahead) this.overtaking.watch({ ...hintOf(task), ahead, at: task.at });
+      if (ahead) this.overtaking.watch({ ahead, at: task.at, ...hintOf(task) });
     }
   }
 

@@ -99,8 +99,10 @@ export class Runner {
     try {
       const report = await this.execute(grant, hold, this.worker.intakes[slot]);
       if (!report) return;
+      const { expiries, kind, start } = grant.task;
+      const isWholeRun = kind === "activity" && start !== undefined;
       // After a lost lease, the next decision gets a lease of its own, in case it is what kills the worker.
-      const shortcut = grant.task.expiries === 0;
+      const shortcut = expiries === 0 && !isWholeRun;
       const wanted = (): boolean => phase() !== "stopped";
       const answer = await this.call(shortcut, wanted, (local) => tasks.report(hold.owner, report, local));
       if (!isRefusal(answer)) for (const next of answer) this.track(this.run(next, "activity"));

@@ -64,7 +64,7 @@ export class Execution implements Calls {
 
   async tell(event: News & { at: number }, index: number): Promise<void> {
     this.refusals = 0;
-    if (this.ledger.rules > 1) await this.passTime(event.at, index);
+    if (this.ledger.rules > 1 && this.waits.dueBefore(event.at)) await this.passTime(event.at, index);
     if (this.end) return;
     this.time = Math.max(this.time, (event.type === "run_started" && event.reset?.clock) || event.at);
     await this.run(() => this.apply(event, index));

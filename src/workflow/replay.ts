@@ -159,13 +159,13 @@ export class Replay {
     const precedent = precedentOf(decided, recorded);
     // A live workflow's own decision may have lost to this one. What it gave up or assumed since cannot be undone.
     const assumed = (): Precedent => precedentOf({ rules: RULES, ...pending }, pending.commands);
-    if (this.ahead) await this.tellUpTo(events, decided.seen);
+    if (!this.ahead) ledger.precedent = precedent;
+    if (this.told < decided.seen) await this.tellUpTo(events, decided.seen);
     if (this.ahead && (decided.seen !== this.told || gist(assumed()) !== gist(precedent))) {
       return this.diverged(0, "the live workflow is ahead of the history");
     }
     this.ahead = false;
     ledger.precedent = precedent;
-    await this.tellUpTo(events, decided.seen);
     const obstacle = this.compare(recorded, decided) ?? this.untaken(events, decided, recorded.length);
     if (obstacle) return obstacle;
     this.steps += recorded.length;
