@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import type { WorkflowContext } from "../../src/index.js";
 import { go, shop } from "./shop.js";
 
@@ -151,6 +151,25 @@ describe("children", () => {
       await app.run(workflowId).signal(go, Number(workflowId.at(-1)));
     }
     expect(await result()).toEqual([1, 3]);
+  });
+
+  test("one that ends badly before it is adopted stays in its family, since the new one has not replayed it", async () => {
+    const { app, ops, workflow, deploy, start, result } = await shop();
+    const waiter = workflow("waiter", (ctx) => ctx.waitForSignal(go));
+    const order = workflow("order", (ctx) => ctx.child(waiter));
+    await deploy("v1", [waiter, order]);
+    await deploy("v2", [waiter, order]);
+    await start("order");
+    const [{ workflowId }] = (await ops.runs({ type: "waiter" })).runs;
+    const { deliveries, sweeper } = app.router;
+    const held = [vi.spyOn(deliveries, "expect").mockReturnValue(), vi.spyOn(sweeper, "wakeDue").mockResolvedValue()];
+    await ops.reset("a", { family: "v2" });
+    await ops.terminate(workflowId);
+    for (const spy of held) spy.mockRestore();
+    await app.advance(0);
+    expect(await ops.explain(workflowId)).toMatchObject({ origin: "reset", compatibility: "v1" });
+    await app.run(workflowId).signal(go, 7);
+    expect(await result()).toBe(7);
   });
 });
 
