@@ -11,6 +11,8 @@ export interface ResetPoint {
   beforeBuild?: string;
   /** Children after a named point that cannot go on from where they were, and so begin anew. */
   afresh?: readonly string[];
+  /** It is a child whose parent wants its result again, so a cancel that a terminate overtook is undone too. */
+  withParent?: boolean;
 }
 
 export interface PastStep {
@@ -66,7 +68,7 @@ export function planReset(state: RunState, point: ResetPoint): ResetPlan | Reset
       message: "The run completed. To do some of its steps again, name the first with --step.",
     };
   }
-  return byDefault(state, steps);
+  return byDefault(state, steps, point);
 }
 
 export function childOf({ command }: PastStep): string | undefined {
@@ -127,9 +129,10 @@ function beforeBuild(state: RunState, steps: PastStep[], buildId: string): Reset
   return settleFates({ cut, step, byDefault: false, steps }, turn, () => false);
 }
 
-function byDefault({ run, events }: RunState, steps: PastStep[]): ResetPlan | ResetRefusal {
+function byDefault({ run, events }: RunState, steps: PastStep[], { withParent }: ResetPoint): ResetPlan | ResetRefusal {
   const failed = run.status === "failed" ? failedStep(run, steps) : undefined;
-  const cancel = run.status === "cancelled" ? cancelIndex(events) : undefined;
+  const undoesCancel = run.status === "cancelled" || (run.status === "terminated" && withParent);
+  const cancel = undoesCancel ? cancelIndex(events) : undefined;
   const ending = events.findIndex(
     (event) => event.type === "run_closed" || (event.type === "workflow_decided" && event.end === "throw"),
   );

@@ -104,7 +104,7 @@ export function adopt(draft: Draft, child: RunState, { parent, family, stopping 
     return;
   }
   if (isOwn) return;
-  const plan = planReset(child, {});
+  const plan = planReset(child, { withParent: true });
   if ("cut" in plan && !stopping) {
     reset(draft, child, plan, { family, parent });
     return;

@@ -136,7 +136,7 @@ async function* resumedChildren(
         if (!parent.running && child.start.parent) yield [past, id, BUSY];
       } else if (child.status !== "completed") {
         const [state] = (await readHistories(store, [child])) as [RunState];
-        yield [past, id, await prepare(router, state, {})];
+        yield [past, id, await prepare(router, state, { withParent: true })];
       }
     }
   }

@@ -171,6 +171,22 @@ describe("children", () => {
     await app.run(workflowId).signal(go, 7);
     expect(await result()).toBe(7);
   });
+
+  test("one that was terminated while it was being cancelled goes on when its parent's cancel is undone", async () => {
+    const { app, ops, workflow, deploy, start, result } = await shop();
+    const waiter = workflow("waiter", (ctx) => ctx.shield((safe) => safe.waitForSignal(go)).then(() => ctx.sleep(1)));
+    await deploy("v1", [waiter, workflow("order", (ctx) => Promise.all([ctx.child(waiter), ctx.waitForSignal(go)]))]);
+    await start("order");
+    const [{ workflowId }] = (await ops.runs({ type: "waiter" })).runs;
+    await ops.cancel("a");
+    await app.advance(0);
+    await ops.terminate("a");
+    await ops.reset("a", { step: 2 });
+    await app.advance(0);
+    for (const id of [workflowId, "a"]) await app.run(id).signal(go, 1);
+    await app.advance("1s");
+    expect(await result()).toHaveLength(2);
+  });
 });
 
 test("a run that compensated is skipped, naming the steps, unless a step is named", async () => {
