@@ -11,7 +11,7 @@ export interface ResetPoint {
   beforeBuild?: string;
   /** Children after a named point that cannot go on from where they were, and so begin anew. */
   afresh?: readonly string[];
-  /** It is a child whose parent wants its result again, so a cancel that a terminate overtook is undone too. */
+  /** It is a child whose parent wants its result again, so its cancel is undone however it ended. */
   withParent?: boolean;
 }
 
@@ -130,9 +130,9 @@ function beforeBuild(state: RunState, steps: PastStep[], buildId: string): Reset
 }
 
 function byDefault({ run, events }: RunState, steps: PastStep[], { withParent }: ResetPoint): ResetPlan | ResetRefusal {
-  const failed = run.status === "failed" ? failedStep(run, steps) : undefined;
-  const undoesCancel = run.status === "cancelled" || (run.status === "terminated" && withParent);
-  const cancel = undoesCancel ? cancelIndex(events) : undefined;
+  const cancel = run.status === "cancelled" || withParent ? cancelIndex(events) : undefined;
+  const blamed = run.status === "failed" ? failedStep(run, steps) : undefined;
+  const failed = blamed && blamed.outcomeIndex < (cancel ?? Infinity) ? blamed : undefined;
   const ending = events.findIndex(
     (event) => event.type === "run_closed" || (event.type === "workflow_decided" && event.end === "throw"),
   );

@@ -25,7 +25,7 @@ export function reset(draft: Draft, old: RunState, plan: ResetPlan, to: Destinat
   const spec = { ...old.run, runId: draft.chance.id() };
   const start = startOf(draft, old, plan, to);
   const family = to.family ?? old.run.family;
-  const cancelled = staysCancelled(old);
+  const cancelled = !to.parent && staysCancelled(old);
   const kept = old.events.filter((event, index) => index > 0 && (index < plan.cut || staysNews(event, plan)));
   replace(draft, old, plan, spec.runId);
 

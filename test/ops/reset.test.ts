@@ -172,18 +172,25 @@ describe("children", () => {
     expect(await result()).toBe(7);
   });
 
-  test("one that was terminated while it was being cancelled goes on when its parent's cancel is undone", async () => {
-    const { app, ops, workflow, deploy, start, result } = await shop();
-    const waiter = workflow("waiter", (ctx) => ctx.shield((safe) => safe.waitForSignal(go)).then(() => ctx.sleep(1)));
+  test.for(["terminated", "failed"])("one that was %s after a cancel goes on with its parent", async (status) => {
+    const { app, ops, step, down, workflow, deploy, start, result } = await shop();
+    const waiter = workflow("waiter", async (ctx) => {
+      await ctx.shield((safe) => safe.waitForSignal(go).then(() => safe.activity(step, "ship")));
+      await ctx.sleep(1);
+    });
     await deploy("v1", [waiter, workflow("order", (ctx) => Promise.all([ctx.child(waiter), ctx.waitForSignal(go)]))]);
     await start("order");
     const [{ workflowId }] = (await ops.runs({ type: "waiter" })).runs;
     await ops.cancel("a");
     await app.advance(0);
-    await ops.terminate("a");
+    down.add("ship");
+    await (status === "failed" ? app.run(workflowId).signal(go, 1) : ops.terminate("a"));
+    await app.advance(0);
+    expect(await ops.explain(workflowId)).toMatchObject({ status });
+    down.clear();
     await ops.reset("a", { step: 2 });
     await app.advance(0);
-    for (const id of [workflowId, "a"]) await app.run(id).signal(go, 1);
+    for (const id of status === "failed" ? ["a"] : [workflowId, "a"]) await app.run(id).signal(go, 1);
     await app.advance("1s");
     expect(await result()).toHaveLength(2);
   });
