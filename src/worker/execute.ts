@@ -132,7 +132,7 @@ export class Executor {
         const saved = (async () => save(encodeCheckpoint(value)))().then(watchForStall);
         // One that is not awaited must not end the process when its lease is lost.
         saved.catch((error) => {
-          if (hold.giveUp && !hold.reason && !hasCode(error, "stale_fence"))
+          if (hold.giveUp && !hold.reason && !hasCode(error, "stale_fence", "unsupported_format"))
             this.host.log.warn({ ...idsOf(task), error: toFailure(error).message }, "A checkpoint was not saved");
         });
         return saved;
