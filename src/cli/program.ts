@@ -1,12 +1,10 @@
-import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { hasCode, toFailure } from "../core/errors.js";
+import { RELEASE } from "../runtime/release.js";
 import { addCommands } from "./commands.js";
 import { addProcessCommands } from "./processes.js";
 import { addSettings } from "./settings.js";
 import { printJson, tell } from "./terminal.js";
-
-const { version } = createRequire(import.meta.url)("../../package.json");
 
 /** What an operator in a hurry types, and no spelling suggestion would find. */
 const GUESSES = new Map([
@@ -40,7 +38,7 @@ export async function run(args: string[]): Promise<number> {
 function createProgram(): Command {
   const program = new Command("kinroute")
     .description("Durable workflows that only ever reach workers able to replay them.")
-    .version(version)
+    .version(RELEASE)
     .option("--json", "print JSON for programs")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: () => {} })

@@ -27,6 +27,11 @@ export function findBuild(queue: QueueRecord | undefined, buildId: string): Buil
   return queue?.builds.find((build) => build.buildId === buildId);
 }
 
+/** Those whose own family it is. */
+export function buildsOf(queue: QueueRecord, family: string | undefined): Build[] {
+  return queue.builds.filter(({ current }) => current === family);
+}
+
 export function isDrained(queue: QueueRecord | undefined, buildId: string): boolean {
   return findBuild(queue, buildId)?.drainedAt !== undefined;
 }
@@ -75,6 +80,16 @@ export function unknownType(
     : `The bridge of build ${quote(buildId)} leaves the ${kind} ${quote(type)} to the workers that define it, and none is active.`;
   return { code: "unknown_type", message };
 }
+
+/** The codes that `admit` refuses with. */
+export const ADMISSION_REFUSALS = [
+  "compatibility_blocked",
+  "worker_draining",
+  "task_queue_mismatch",
+  "task_not_claimable",
+  "unsupported_format",
+  "worker_not_registered",
+] as const;
 
 /** The boundary. Every path to a lease asks it; routing only narrows what is asked. */
 export function admit(

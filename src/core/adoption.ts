@@ -1,7 +1,7 @@
 // A run that starts before its queue's first worker of its kind has no family that can run it. It takes one as soon as
 // there is one.
 import { defines } from "./admission.js";
-import { admittedWorkers, type Fleet } from "./coverage.js";
+import { admittedWorkers, type Fleet, findQueue } from "./coverage.js";
 import type { Draft } from "./draft.js";
 import type { Route, Run } from "./model.js";
 import { UNVERSIONED } from "./names.js";
@@ -11,7 +11,7 @@ import { move } from "./runs.js";
 
 /** Whether runs came to this route only because they were early, and the queue has had workers for them since. */
 export function holdsOrphans(fleet: Fleet, { queue, family }: Route): boolean {
-  const record = fleet.queues.find(({ name }) => name === queue);
+  const record = findQueue(fleet, queue);
   if (!record?.defaultFamily || family === record.defaultFamily) return false;
   const isUnclaimed = family === UNVERSIONED && !record.builds.some((build) => build.supported.includes(family));
   return isUnclaimed || hasOnlyActivities(record, family);
@@ -19,7 +19,7 @@ export function holdsOrphans(fleet: Fleet, { queue, family }: Route): boolean {
 
 /** The family that the run would get if it started now, provided that a worker of it can run it. */
 export function adoptiveFamily(fleet: Fleet, run: Run): string | undefined {
-  const record = fleet.queues.find(({ name }) => name === run.queue);
+  const record = findQueue(fleet, run.queue);
   const isServed = record?.builds.some(
     (build) => build.kinds.includes(run.kind) && build.supported.includes(run.family),
   );

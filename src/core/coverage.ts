@@ -20,8 +20,12 @@ export interface Gap {
   remedy: string;
 }
 
+export function findQueue({ queues }: Fleet, queueName: string): QueueRecord | undefined {
+  return queues.find(({ name }) => name === queueName);
+}
+
 export function membersOf(fleet: Fleet, queueName: string): Member[] {
-  const queue = fleet.queues.find((record) => record.name === queueName);
+  const queue = findQueue(fleet, queueName);
   return fleet.workers.filter((worker) => worker.queue === queueName).map((worker) => ({ worker, queue }));
 }
 
@@ -48,7 +52,7 @@ export function activeWorkers(fleet: Fleet, route: Route & Formatted, kinds: rea
 /** Why no worker can take any of these kinds of task on the route, or nothing if one can. */
 export function findGap(fleet: Fleet, route: Route & Formatted, kinds: readonly Kind[]): Gap | undefined {
   if (activeWorkers(fleet, route, kinds).length > 0) return undefined;
-  const queue = fleet.queues.find((record) => record.name === route.queue);
+  const queue = findQueue(fleet, route.queue);
   const fits = (candidate: Pick<WorkerRecord, "buildId" | "current" | "supported" | "kinds">): boolean =>
     supports(candidate, route.family) && kinds.some((kind) => candidate.kinds.includes(kind));
   const fitting = fleet.workers.filter((worker) => worker.queue === route.queue && fits(worker));

@@ -1,7 +1,7 @@
-import { activeWorkers, type Fleet, findGap } from "./coverage.js";
+import { activeWorkers, type Fleet, findGap, findQueue } from "./coverage.js";
 import { awaitsBeginning } from "./delays.js";
 import { FORMAT, formatOf, unsupportedFormat } from "./format.js";
-import type { Kind, Pause, QueueRecord, Run, Task } from "./model.js";
+import type { Kind, Pause, Run, Task } from "./model.js";
 import { commandLine, quote, shellFlag } from "./names.js";
 import { isParked } from "./parking.js";
 import { describePause, findPause } from "./pauses.js";
@@ -68,7 +68,7 @@ function rescue(run: Run, fleet: Fleet): string {
   if (start.parent) {
     return `It is a child, and goes on when its parent is reset. Look at that: ${commandLine("explain", [start.parent.workflowId])}`;
   }
-  const usual = fleet.queues.find(({ name }) => name === queue)?.defaultFamily ?? [];
+  const usual = findQueue(fleet, queue)?.defaultFamily ?? [];
   const others = fleet.workers.filter((worker) => worker.queue === queue).map((worker) => worker.current);
   const family = [run.family, usual, others]
     .flat()
@@ -86,9 +86,8 @@ function diagnoseFormat(run: Run): Diagnosis | undefined {
   return { code: "unsupported_format", message: unsupportedFormat("The run").message, remedy: null };
 }
 
-const queueOf = (task: Task, fleet: Fleet): QueueRecord | undefined =>
-  fleet.queues.find(({ name }) => name === task.queue);
-const pauseOf = (task: Task, fleet: Fleet): Pause | undefined => findPause(queueOf(task, fleet), task, fleet.now);
+const pauseOf = (task: Task, fleet: Fleet): Pause | undefined =>
+  findPause(findQueue(fleet, task.queue), task, fleet.now);
 
 /** A task that has yet to be parked is held by its pause all the same. */
 function diagnosePause(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
@@ -105,7 +104,7 @@ function diagnoseLimit(tasks: Task[], fleet: Fleet): Diagnosis | undefined {
   const task = tasks.find(
     ({ state, gate, at }) => state === "limited" || (state === "ready" && gate && at > fleet.now),
   );
-  const limit = task && limitOf(queueOf(task, fleet), task);
+  const limit = task && limitOf(findQueue(fleet, task.queue), task);
   if (!limit) return undefined;
   const message = `${label(task)} waits its turn under the limit of ${describeLimit(limit)}.`;
   return { code: "limited", message, remedy: null };

@@ -185,10 +185,11 @@ export function isFinal(error: unknown): boolean {
   return comesFrom(error, "non_retryable", "payload_not_json", "payload_too_large");
 }
 
+export const BUG_TYPES = [TypeError, ReferenceError, RangeError, SyntaxError];
+
 /** Whether the error is a defect of the code that threw it. One that was wrapped, or came from a step, is not. */
 export function isBug(error: unknown): boolean {
-  const kinds = [TypeError, ReferenceError, RangeError, SyntaxError];
-  return types.isNativeError(error) && kinds.some((kind) => attempt(() => error instanceof kind));
+  return types.isNativeError(error) && BUG_TYPES.some((type) => attempt(() => error instanceof type));
 }
 
 /** What is stored of any thrown value. It never throws. */

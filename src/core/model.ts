@@ -1,7 +1,7 @@
 // The records that are stored. Times are milliseconds since the epoch on the store's clock.
 // A field that does not apply is absent, never null.
 import type { Failure } from "./errors.js";
-import type { Formatted } from "./format.js";
+import { type Formatted, formatOf } from "./format.js";
 import type { Tags } from "./tags.js";
 
 /** JSON text. Absent where the value was `undefined`. */
@@ -356,6 +356,11 @@ export function routeKey(route: Route): string {
 
 export function laneKey(lane: Lane<TaskKind>): string {
   return `${lane.kind}\n${routeKey(lane)}${lane.priority ? `\n${lane.priority}` : ""}`;
+}
+
+/** Tells a lane's formats apart too. */
+export function formatKey(lane: Lane<TaskKind>): string {
+  return `${laneKey(lane)}\n${formatOf(lane)}`;
 }
 
 export function idempotencyKey(task: Task): string {

@@ -1,6 +1,6 @@
 // A task queue's builds, and which family its new runs get. Each change returns a new record.
 import { createHash } from "node:crypto";
-import { findBuild, isDrained, workerStatus } from "./admission.js";
+import { buildsOf, findBuild, isDrained, workerStatus } from "./admission.js";
 import { findTrouble } from "./coverage.js";
 import { KinrouteError } from "./errors.js";
 import { supports } from "./families.js";
@@ -72,10 +72,10 @@ export function hasOnlyActivities({ builds }: QueueRecord, family: string): bool
 
 /** A queue's first build does, and so does its first with workflows, from builds of activities that serve it too. */
 function takesDefault(queue: QueueRecord, worker: WorkerRecord): boolean {
-  const { defaultFamily, managed, builds } = queue;
+  const { defaultFamily, managed } = queue;
   if (defaultFamily === undefined) return true;
   const isFirstWithWorkflows = worker.kinds.includes("workflow") && !supports(worker, defaultFamily);
-  const owners = builds.filter((build) => build.current === defaultFamily);
+  const owners = buildsOf(queue, defaultFamily);
   return (
     !managed &&
     isFirstWithWorkflows &&
@@ -149,7 +149,7 @@ function withDefault(queue: QueueRecord, to: string, at: number, how?: "passed")
  * a family that lacks a kind, and to one that lacks a type only if all do: a rollback must not stop at a new type.
  */
 export function passDefault(queue: QueueRecord, workers: WorkerRecord[], now: number): QueueRecord {
-  const owners = queue.builds.filter((build) => build.current === queue.defaultFamily);
+  const owners = buildsOf(queue, queue.defaultFamily);
   const heirs = activeBuilds(queue, workers, now)
     .filter((build) => build.current !== queue.defaultFamily)
     .sort((a, b) => a.servingSince - b.servingSince);

@@ -1,8 +1,10 @@
 // What a reset keeps of a run, and what it runs again.
+import { BUG_TYPES } from "./errors.js";
 import { type HistoryEvent, isCommand, isOutcome } from "./events.js";
 import type { Run } from "./model.js";
 import { quote } from "./names.js";
 import type { RunState } from "./run-state.js";
+import { buildOf } from "./selection.js";
 import { type Command, kindOf, type StepOutcome } from "./steps/index.js";
 
 /** Neither: the step whose failure ended the run. */
@@ -43,7 +45,6 @@ export interface ResetRefusal {
   message: string;
 }
 
-const BUGS = ["TypeError", "ReferenceError", "RangeError", "SyntaxError"];
 const NAMED = 10;
 
 export function succeeded({ outcome }: Pick<PastStep, "outcome">): boolean {
@@ -116,8 +117,7 @@ function fromStep(state: RunState, steps: PastStep[], step: number): ResetPlan |
 }
 
 function beforeBuild(state: RunState, steps: PastStep[], buildId: string): ResetPlan | ResetRefusal {
-  const by = (event: HistoryEvent | undefined): boolean =>
-    event !== undefined && "buildId" in event && event.buildId === buildId;
+  const by = (event: HistoryEvent | undefined): boolean => event !== undefined && buildOf(event) === buildId;
   const decided = state.events.findIndex((event) => event.type === "workflow_decided" && by(event));
   const first = steps.find((step) => by(step.outcome) || (decided >= 0 && step.decision >= decided));
   if (!first && decided < 0) {
@@ -169,7 +169,7 @@ function failedStep({ error }: Run, steps: PastStep[]): PastStep | undefined {
   );
   // Where several of a fan-out failed alike, the first ended the run and the others would end it again.
   const firstAlike = alike.find(({ decision }) => decision === alike.at(-1)?.decision);
-  const isBug = [error?.name, error?.cause?.name].some((name) => BUGS.includes(name ?? ""));
+  const isBug = BUG_TYPES.some(({ name }) => name === error?.name || name === error?.cause?.name);
   return named ?? firstAlike ?? (isBug ? undefined : failures.at(-1));
 }
 

@@ -1,6 +1,6 @@
 // Which workers can be asked a question about a run.
 import { defines, findBuild, workerStatus } from "./admission.js";
-import { type Cause, type Fleet, findGap, type Gap, membersOf } from "./coverage.js";
+import { type Cause, type Fleet, findGap, findQueue, type Gap, membersOf } from "./coverage.js";
 import { KinrouteError } from "./errors.js";
 import { supports } from "./families.js";
 import { canRead, type Formatted } from "./format.js";
@@ -43,7 +43,7 @@ export function liveWorkers(fleet: Fleet, audience: Audience): WorkerRecord[] {
 export function workersWith(fleet: Fleet, audience: Audience, run: { kind: Kind; type: string }): WorkerRecord[][] {
   const live = liveWorkers(fleet, audience);
   if (live.length === 0) throw new NoWorkerError(whyNone(fleet, audience, run.kind));
-  const queue = fleet.queues.find(({ name }) => name === audience.queue);
+  const queue = findQueue(fleet, audience.queue);
   const able = live.filter((worker) => defines(worker, run));
   const active = able.filter((worker) => workerStatus({ worker, queue }, fleet.now) === "active");
   const chosen = active.length > 0 ? active : able;
@@ -91,7 +91,7 @@ export function whyNone(fleet: Fleet, audience: Audience, kind: Kind): Gap {
   const gap = "family" in audience && findGap(fleet, audience, [kind]);
   if (gap) return gap;
   const members = membersOf(fleet, audience.queue).filter(({ worker }) => belongs(worker, audience));
-  const queue = fleet.queues.find(({ name }) => name === audience.queue);
+  const queue = findQueue(fleet, audience.queue);
   const because = (cause: Cause, why: string): Gap => ({
     cause,
     message: `${nobody(audience)}: ${why}.`,

@@ -1,5 +1,5 @@
 // Sending new runs back. It asks for no worker: the runs that then wait are what wakes a family that was scaled to zero.
-import { findBuild } from "./admission.js";
+import { buildsOf, findBuild } from "./admission.js";
 import { KinrouteError } from "./errors.js";
 import type { Build, QueueRecord } from "./model.js";
 import { quote, shellWord } from "./names.js";
@@ -14,8 +14,6 @@ export interface WayBack {
   done?: boolean;
 }
 
-const buildsOf = (queue: QueueRecord, family?: string): Build[] =>
-  queue.builds.filter(({ current }) => current === family);
 const firstServed = (builds: Build[]): number => Math.min(...builds.map((build) => build.servingSince));
 
 /** From the family of a ramp to the default one, or else from that to the one before it. */

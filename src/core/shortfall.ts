@@ -1,5 +1,5 @@
 // What a family could not run, were it given a queue's new runs. Every path that chooses a family asks here.
-import { defines, findBuild, workerStatus } from "./admission.js";
+import { buildsOf, defines, findBuild, workerStatus } from "./admission.js";
 import { supports } from "./families.js";
 import { KINDS, type Kind, type QueueRecord, type WorkerRecord } from "./model.js";
 import { quote } from "./names.js";
@@ -28,7 +28,7 @@ export function shortfall(queue: QueueRecord, family: string, workers: WorkerRec
     (worker) => supports(worker, family) && workerStatus({ worker, queue }, now) === "active",
   );
   const isLacking = (lack: Lack): boolean => !able.some((worker) => defines(worker, lack));
-  const owners = queue.builds.filter((build) => build.current === queue.defaultFamily);
+  const owners = buildsOf(queue, queue.defaultFamily);
   const types = defaultTypes(queue, workers);
   return KINDS.filter((kind) => owners.some((build) => build.kinds.includes(kind))).flatMap((kind) =>
     isLacking({ kind }) ? [{ kind }] : types[kind].map((type) => ({ kind, type })).filter(isLacking),

@@ -3,6 +3,7 @@ import { type Fleet, findGap } from "./coverage.js";
 import type { Draft } from "./draft.js";
 import { HandlerError, KinrouteError } from "./errors.js";
 import type { UpdateAnswered } from "./events.js";
+import { formatOf } from "./format.js";
 import type { Answer, Payload, Run } from "./model.js";
 import { quote } from "./names.js";
 import { NoWorkerError, nobodyDefines, workersWith } from "./respondents.js";
@@ -20,7 +21,7 @@ export function updateReceipt(chainId: string, requestId: string): string {
 /** Its caller waits, so an update is accepted only while a worker could take it. */
 export function requireTaker(fleet: Fleet, run: Run): void {
   const { queue, family } = run;
-  const gap = findGap(fleet, { queue, family, format: Math.max(run.format ?? 1, UPDATE_FORMAT) }, ["workflow"]);
+  const gap = findGap(fleet, { queue, family, format: Math.max(formatOf(run), UPDATE_FORMAT) }, ["workflow"]);
   if (gap) throw new NoWorkerError(gap);
   if (workersWith(fleet, { queue, family }, run).length === 0) throw nobodyDefines(run);
 }

@@ -1,8 +1,8 @@
-import { createRequire } from "node:module";
 import { z } from "zod";
 import { Health } from "../ops/health.js";
 import { VIEWS } from "../ops/schema.js";
 import { snakeCase } from "../ops/spelling.js";
+import { RELEASE } from "../runtime/release.js";
 import { roleOf } from "./access.js";
 import type { Endpoint } from "./endpoint.js";
 import { type Reason, STATUSES } from "./refusals.js";
@@ -132,7 +132,7 @@ export function openApiDocument(endpoints: Endpoint[]): object {
   const bearer = { type: "http", scheme: "bearer" };
   return {
     openapi: "3.1.0",
-    info: { title: "Kinroute", version: createRequire(import.meta.url)("../../package.json").version },
+    info: { title: "Kinroute", version: RELEASE },
     paths: { ...paths, ...MONITORING },
     components: { schemas: Object.fromEntries(schemas), securitySchemes: { operator: bearer, worker: bearer } },
   };

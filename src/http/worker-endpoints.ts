@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { App } from "../app/app.js";
-import { WORKER_STATUSES } from "../core/admission.js";
+import { ADMISSION_REFUSALS, WORKER_STATUSES } from "../core/admission.js";
 import { encodeCheckpoint } from "../core/checkpoints.js";
 import { isRefusal, type Refusal, refuse, toFailure } from "../core/errors.js";
 import { resolveIdentity } from "../core/families.js";
@@ -164,15 +164,7 @@ export const WORKER_ENDPOINTS: Endpoint[] = [
       params: { id },
       body: { worker_id: name, request_id: optional(id, "A repeat with the same one gets the same lease.") },
       reply: ClaimView,
-      refusals: [
-        "task_not_found",
-        "compatibility_blocked",
-        "worker_draining",
-        "task_queue_mismatch",
-        "task_not_claimable",
-        "unsupported_format",
-        "worker_not_registered",
-      ],
+      refusals: ["task_not_found", ...ADMISSION_REFUSALS],
     },
     async ({ id, worker_id, request_id }, { app }) => {
       const answer = refuseWorkflowTask(id) ?? (await app.router.tasks.claim(id, worker_id, request_id));

@@ -1,6 +1,6 @@
 // Beginning, following and ending a rollout. Sweepers do the rest, so none of this has to stay alive.
-import { findBuild } from "../core/admission.js";
-import type { Fleet } from "../core/coverage.js";
+import { findBuild, isDrained } from "../core/admission.js";
+import { type Fleet, findQueue } from "../core/coverage.js";
 import { KinrouteError } from "../core/errors.js";
 import type { Build, QueueRecord } from "../core/model.js";
 import { quote, shellWord } from "../core/names.js";
@@ -14,7 +14,7 @@ import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
 import { type RolloutView, rolloutView } from "./canary-view.js";
 import type { Call } from "./command.js";
-import { findUnknown } from "./mistyped.js";
+import { findUnknown, requireKnown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { requireComplete } from "./rollout.js";
 
@@ -25,12 +25,11 @@ const REMIND_EVERY_MS = 30_000;
 export async function beginOrFind(call: Call, queue: string, buildId: string, plan: Plan): Promise<Rollout> {
   const { router } = call;
   const { store, host, broker } = router.context;
-  const unknown = await findUnknown(router, { queue, buildId });
-  if (unknown) throw unknown;
+  await requireKnown(router, { queue, buildId });
   for (;;) {
     const last = await router.rollouts.advance(queue);
     const fleet = await router.registry.fleet();
-    const record = fleet.queues.find(({ name }) => name === queue) as QueueRecord;
+    const record = findQueue(fleet, queue) as QueueRecord;
     if (last?.buildId === buildId && stands(last, record)) return last;
     if (last?.active) throw alreadyRunning(last);
     const contest = contestOf(fleet, record, buildId);
@@ -45,7 +44,7 @@ export async function beginOrFind(call: Call, queue: string, buildId: string, pl
 
 function stands({ status, buildId, family }: Rollout, queue: QueueRecord): boolean {
   if (status === "promoted") return queue.defaultFamily === family;
-  return status === "running" || (status === "rolled_back" && findBuild(queue, buildId)?.drainedAt !== undefined);
+  return status === "running" || (status === "rolled_back" && isDrained(queue, buildId));
 }
 
 function alreadyRunning({ queue, buildId, status }: Rollout): KinrouteError {

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { workerStatus } from "../core/admission.js";
-import { activeWorkers, CAUSES, type Fleet, findGap, type Gap, membersOf } from "../core/coverage.js";
+import { activeWorkers, CAUSES, type Fleet, findGap, findQueue, type Gap, membersOf } from "../core/coverage.js";
 import { supports } from "../core/families.js";
 import { mixedBuilds } from "../core/mixed-builds.js";
 import {
@@ -252,7 +252,7 @@ export function buildView(fleet: Fleet, queue: string, build: Build, routes: Rou
 }
 
 export function newRunsView(fleet: Fleet, queue: string): NewRunsView {
-  const record = fleet.queues.find(({ name }) => name === queue);
+  const record = findQueue(fleet, queue);
   const { family, pinnedBy } = pin(record, undefined);
   const ramp = activeRamp(record);
   return {
@@ -266,7 +266,7 @@ export function newRunsView(fleet: Fleet, queue: string): NewRunsView {
 export function buildsView(snapshot: Snapshot, queue: string, leases: Map<string, number>, ttlMs: number): BuildsView {
   const { fleet } = snapshot;
   const routes = routeViews(snapshot, queue);
-  const builds = fleet.queues.find((record) => record.name === queue)?.builds ?? [];
+  const builds = findQueue(fleet, queue)?.builds ?? [];
   const ttls = fleet.workers.filter((worker) => worker.queue === queue).map((worker) => worker.ttlMs);
   return {
     taskQueue: queue,

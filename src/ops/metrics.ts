@@ -1,7 +1,7 @@
 // Gauges describe the whole namespace and come from the fleet view. Counters and histograms count this process's acts.
 import { LRUCache } from "lru-cache";
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import { WORKER_STATUSES } from "../core/admission.js";
+import { ADMISSION_REFUSALS, WORKER_STATUSES } from "../core/admission.js";
 import type { Fact, TaskResult } from "../core/draft.js";
 import { toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
@@ -18,15 +18,7 @@ export const METRICS_CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 const ROUTE = ["task_queue", "compatibility"] as const;
 type RouteLabels = Record<(typeof ROUTE)[number], string>;
 
-const CLAIM_RESULTS: Extract<Fact, { type: "claim" }>["result"][] = [
-  "granted",
-  "compatibility_blocked",
-  "worker_draining",
-  "task_queue_mismatch",
-  "task_not_claimable",
-  "unsupported_format",
-  "worker_not_registered",
-];
+const CLAIM_RESULTS: Extract<Fact, { type: "claim" }>["result"][] = ["granted", ...ADMISSION_REFUSALS];
 const TASK_RESULTS: TaskResult[] = [
   "completed",
   "failed",

@@ -41,6 +41,11 @@ const WORDS = [
   ["buildId", "unknown_build", "build"],
 ] as const;
 
+export async function requireKnown(router: Router, names: Names): Promise<void> {
+  const unknown = await findUnknown(router, names);
+  if (unknown) throw unknown;
+}
+
 /** The error for the first of these names that nothing has ever had, if there is one. */
 export async function findUnknown({ registry, context }: Router, names: Names): Promise<KinrouteError | undefined> {
   const [fleet, routes] = await Promise.all([registry.fleet(), context.store.routes()]);

@@ -5,7 +5,7 @@ import { activeRamp } from "../core/queues.js";
 import type { Router } from "../router/router.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
-import { findUnknown } from "./mistyped.js";
+import { requireKnown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { count, text, texts, view } from "./schema.js";
 
@@ -68,8 +68,7 @@ async function findBlockers({ context: { store } }: Router, family: string): Pro
 export async function readRetirement(router: Router, family: string): Promise<Retirement> {
   const blockers = await findBlockers(router, family);
   // A mistyped name must not be called retirable: the operator would switch off the real family's workers.
-  const unknown = blockers.length === 0 && (await findUnknown(router, { family }));
-  if (unknown) throw unknown;
+  if (blockers.length === 0) await requireKnown(router, { family });
   return { compatibility: family, retirable: blockers.length === 0, blockers };
 }
 

@@ -1,12 +1,13 @@
 import { z } from "zod";
-import { findGap } from "../core/coverage.js";
+import { buildsOf } from "../core/admission.js";
+import { findGap, findQueue } from "../core/coverage.js";
 import { KINDS, type QueueRecord } from "../core/model.js";
 import { quote } from "../core/names.js";
 import { findWayBack, rollBack } from "../core/rollback.js";
 import { rescueCommands } from "../core/rollout/report.js";
 import type { Call } from "./command.js";
 import { NewRunsView, newRunsView } from "./fleet.js";
-import { findUnknown } from "./mistyped.js";
+import { requireKnown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { count, text, texts, view } from "./schema.js";
 
@@ -27,10 +28,9 @@ export type RolledBack = z.infer<typeof RolledBack>;
 export async function rollBackQueue(call: Call, queue: string): Promise<RolledBack> {
   const { router, dryRun } = call;
   const { registry, rollouts, context } = router;
-  const unknown = await findUnknown(router, { queue });
-  if (unknown) throw unknown;
+  await requireKnown(router, { queue });
   const fleet = await registry.fleet();
-  let before = fleet.queues.find(({ name }) => name === queue) ?? { name: queue, version: 0, builds: [] };
+  let before = findQueue(fleet, queue) ?? { name: queue, version: 0, builds: [] };
   const change = (record: QueueRecord, _: unknown, now: number): QueueRecord => {
     before = record;
     return rollBack(record, now);
@@ -49,7 +49,7 @@ export async function rollBackQueue(call: Call, queue: string): Promise<RolledBa
   call.count = resumed.length + drained.length;
   const left = { ...fleet, queues: [after] };
   const gap = findGap(left, { queue, family: to }, KINDS);
-  const withdrawn = after.builds.filter(({ current }) => current === from).map(({ buildId }) => buildId);
+  const withdrawn = buildsOf(after, from).map(({ buildId }) => buildId);
   return {
     taskQueue: queue,
     from,

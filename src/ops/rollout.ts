@@ -1,6 +1,7 @@
 // Drain, resume and promote. Each answers with the fleet as it leaves it or, on a dry run, would leave it.
 import { z } from "zod";
 import { findBuild } from "../core/admission.js";
+import { findQueue } from "../core/coverage.js";
 import { KinrouteError } from "../core/errors.js";
 import { supports } from "../core/families.js";
 import type { Build, QueueRecord } from "../core/model.js";
@@ -12,7 +13,7 @@ import type { QueueChange } from "../router/registry.js";
 import { sleep } from "../runtime/host.js";
 import type { Call } from "./command.js";
 import { BuildView, buildView, hasWork, NewRunsView, newRunsView, RouteView, routeViews } from "./fleet.js";
-import { findUnknown } from "./mistyped.js";
+import { requireKnown } from "./mistyped.js";
 import { EXAMPLES } from "./paging.js";
 import { texts, view } from "./schema.js";
 
@@ -40,8 +41,7 @@ export async function changeBuild(
   then?: () => Promise<unknown>,
 ): Promise<BuildChange> {
   const { router } = call;
-  const unknown = await findUnknown(router, target);
-  if (unknown) throw unknown;
+  await requireKnown(router, target);
   let lacking: string[] = [];
   const noted: QueueChange = (before, workers, now) => {
     const after = change(before, workers, now);
@@ -90,9 +90,9 @@ async function describeChange(
   const { queue, buildId } = target;
   const { store } = router.context;
   const [snapshot, leases] = await Promise.all([inspector.snapshot(), store.leases(queue)]);
-  const { now, queues } = snapshot.fleet;
+  const { now } = snapshot.fleet;
   const workers = snapshot.fleet.workers.filter((worker) => worker.queue === queue);
-  const stored = queues.find(({ name }) => name === queue) as QueueRecord;
+  const stored = findQueue(snapshot.fleet, queue) as QueueRecord;
   const record = preview ? passDefault(preview(stored, workers, now), workers, now) : stored;
   const fleet = { now, workers, queues: [record] };
   const routes = routeViews({ ...snapshot, fleet }, queue);

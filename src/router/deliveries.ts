@@ -6,6 +6,7 @@ import type { Task } from "../core/model.js";
 import { hasReachedTimeout, wake } from "../core/tasks.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
+import { ownerOf } from "./operation.js";
 
 /** Anything due later is left to the sweeper, whose interval is then small beside the wait. */
 const SOON_MS = 2000;
@@ -32,10 +33,7 @@ export class Deliveries {
         task?.message?.type === "adopt" ? "whole" : task?.message || task?.state === "leased" ? "fresh" : "none",
       apply: async (draft, reads) => {
         const task = draft.task(id);
-        const ownerId = task && hasReachedTimeout(task) ? task.lease.workerId : undefined;
-        const [owner] = ownerId
-          ? await reads.once(`owner ${ownerId}`, () => this.context.store.workers({ id: ownerId }))
-          : [];
+        const owner = task && hasReachedTimeout(task) ? await ownerOf(this.context.store, task, reads) : undefined;
         const due = task && (task.message ? deliver(draft, task, task.message) : wake(draft, task, owner));
         if (!due || due === STALE) return due || undefined;
         const spreads = task.message?.type === "terminate";

@@ -1,14 +1,14 @@
 import { LRUCache } from "lru-cache";
 import { admittedWorkers } from "../core/coverage.js";
 import { canRead } from "../core/format.js";
-import type { Lane, Task } from "../core/model.js";
+import { formatKey, type Lane, type Task } from "../core/model.js";
 import { aheadOf, branchesOf, branchKey } from "../core/priorities.js";
 import { isSuspect, resend } from "../core/tasks.js";
 import type { Context } from "./context.js";
 import { type Dispatcher, hintOf } from "./dispatcher.js";
 import type { Registry } from "./registry.js";
 import type { TaskCalls } from "./tasks.js";
-import { Turns, turnKey } from "./turns.js";
+import { Turns } from "./turns.js";
 
 const HINTS_PER_PASS = 1000;
 const MOST_COPIES = 32;
@@ -66,7 +66,7 @@ export class LostHints {
    * Once is not enough, since a reading leaves out what consumers hold unacknowledged.
    */
   private lostBefore(lane: Lane, depth: number | undefined, graceMs: number): number {
-    const key = turnKey(lane);
+    const key = formatKey(lane);
     const emptyBefore = depth ? undefined : this.emptyAt.get(key);
     if (depth) this.emptyAt.delete(key);
     else this.emptyAt.set(key, this.context.store.now());

@@ -1,6 +1,7 @@
 import type { Draft, Stale } from "../core/draft.js";
-import type { Task } from "../core/model.js";
+import type { Task, WorkerRecord } from "../core/model.js";
 import type { Owner } from "../core/tasks.js";
+import type { Store } from "../store/store.js";
 
 /** The reads that rules make on their own during one try at writing a batch. */
 export class Reads {
@@ -70,4 +71,9 @@ export interface Batch {
 
 export function firstTask({ operation }: Call, tasks: Batch["tasks"]): Task | undefined {
   return tasks.get(operation.taskIds?.[0] ?? "");
+}
+
+export async function ownerOf(store: Store, { lease }: Task, reads: Reads): Promise<WorkerRecord | undefined> {
+  const id = lease?.workerId;
+  return id ? (await reads.once(`owner ${id}`, () => store.workers({ id })))[0] : undefined;
 }

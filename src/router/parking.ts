@@ -1,5 +1,5 @@
 import { admit } from "../core/admission.js";
-import { membersOf } from "../core/coverage.js";
+import { findQueue, membersOf } from "../core/coverage.js";
 import type { Draft } from "../core/draft.js";
 import { hasCode } from "../core/errors.js";
 import { canRead } from "../core/format.js";
@@ -114,7 +114,7 @@ export class Parking {
     const [first] = await store.parked(gate, format, 1);
     if (!first) return this.lookAgain(gate, Infinity);
     const [fleet, found] = await Promise.all([this.registry.fleet(), state === "limited" && this.registry.gate(gate)]);
-    const queue = fleet.queues.find((record) => record.name === name);
+    const queue = findQueue(fleet, name);
     const pause = findPause(queue, first, store.now());
     if (pause) return this.lookAgain(gate, pause.until ?? Infinity);
     const limit = limitOf(queue, first);

@@ -3,7 +3,7 @@ import { checkChain, checkSameType } from "../core/chains.js";
 import type { Draft } from "../core/draft.js";
 import { beginRun, type RunSpec } from "../core/effects.js";
 import type { Formatted } from "../core/format.js";
-import type { ActivityPolicy, Payload, Run, Task, WorkerRecord } from "../core/model.js";
+import type { ActivityPolicy, Payload, Run } from "../core/model.js";
 import { limitOf, requireKey } from "../core/permits.js";
 import { type Destination, reset } from "../core/reset.js";
 import { planReset, type ResetPlan, type ResetPoint } from "../core/reset-plan.js";
@@ -16,7 +16,7 @@ import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { Deliveries } from "./deliveries.js";
 import { readHistories } from "./histories.js";
-import type { Reads } from "./operation.js";
+import { ownerOf, type Reads } from "./operation.js";
 import type { Registry } from "./registry.js";
 
 export interface StartRequest extends Omit<RunSpec, "runId" | "workflowId">, Formatted {
@@ -123,7 +123,7 @@ export class RunCalls {
         if (needed && needed !== taskId) return { needed };
         const task = needed ? draft.task(needed) : undefined;
         const changed = task
-          ? cancelActivityRun(draft, state, task, await this.ownerOf(task, reads))
+          ? cancelActivityRun(draft, state, task, await ownerOf(this.context.store, task, reads))
           : (how === "cancel" ? rules.cancel : rules.terminate)(draft, state);
         return { run: state.run, changed, messages: draft.created() };
       },
@@ -171,11 +171,6 @@ export class RunCalls {
     if (kind === "workflow" && replayed !== length) return "history_changed";
     const taskIds = verified.openTaskIds();
     return this.onRun(workflowId, { taskIds }, (draft, state) => rules.move(draft, state, { runId, length }, to));
-  }
-
-  private async ownerOf({ lease }: Task, reads: Reads): Promise<WorkerRecord | undefined> {
-    const id = lease?.workerId;
-    return id ? (await reads.once(`owner ${id}`, () => this.context.store.workers({ id })))[0] : undefined;
   }
 
   private onRun<T>(

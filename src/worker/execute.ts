@@ -6,7 +6,6 @@ import { hasCode, isFinal, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { digestOf } from "../core/mixed-builds.js";
 import { type ActivityPolicy, idempotencyKey, type Kind, type Payload } from "../core/model.js";
-import { quote } from "../core/names.js";
 import { decodePayload, encodePayload } from "../core/payload.js";
 import { requireKey } from "../core/permits.js";
 import { type Leased, type Report, timeoutReport } from "../core/tasks.js";
@@ -21,7 +20,7 @@ import {
   indexDefinitions,
   type WorkflowDefinition,
 } from "../workflow/definitions.js";
-import { isObstacle, Replay } from "../workflow/replay.js";
+import { describeObstacle, isObstacle, Replay } from "../workflow/replay.js";
 import type { Hold } from "./leases.js";
 
 type Started = Extract<HistoryEvent, { type: "run_started" }>;
@@ -94,8 +93,7 @@ export class Executor {
     // A live workflow may have run ahead of a decision that another worker committed. Only a full replay is proof.
     if (warm) return this.decide(events, length);
     const { code, failure } = outcome;
-    const what = code === "workflow_bug" ? "has a bug in this workflow" : "cannot replay this run";
-    const message = `Build ${quote(this.buildId)} ${what}. ${outcome.message}`;
+    const message = describeObstacle(this.buildId, outcome);
     this.host.log.warn({ workflowId: started.workflowId, stack: failure?.stack }, message);
     return { type: "release", problem: { code, message, failure } };
   }

@@ -7,14 +7,13 @@ import { supports } from "../core/families.js";
 import { unsupportedFormat } from "../core/format.js";
 import { HISTORY_BYTES } from "../core/limits.js";
 import type { Identity } from "../core/model.js";
-import { quote } from "../core/names.js";
 import { RunState } from "../core/run-state.js";
 import type { Context } from "../router/context.js";
 import { catchUp, readRuns, sizeInMemory } from "../router/histories.js";
 import type { Query, QueryAnswer } from "../router/questions.js";
 import { detached } from "../runtime/detached.js";
 import type { WorkflowDefinition } from "../workflow/definitions.js";
-import { isObstacle, type Obstacle, Replay } from "../workflow/replay.js";
+import { describeObstacle, isObstacle, type Obstacle, Replay } from "../workflow/replay.js";
 
 /** How many runs of a chain one question follows. */
 const MOST_RUNS = 100;
@@ -132,11 +131,11 @@ export class Queries {
     return draft.state === copy ? undefined : draft.state;
   }
 
-  private hindered({ code, message }: Obstacle): QueryAnswer {
-    const what = code === "workflow_bug" ? "has a bug in this workflow" : "cannot replay this run";
+  private hindered(obstacle: Obstacle): QueryAnswer {
+    const { code } = obstacle;
     return {
       refused: code === "workflow_bug" ? "query_failed" : code,
-      message: `Build ${quote(this.identity.buildId)} ${what}. ${message}`,
+      message: describeObstacle(this.identity.buildId, obstacle),
     };
   }
 }

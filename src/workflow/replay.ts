@@ -252,3 +252,8 @@ export class Replay {
 export function isObstacle(outcome: Decision | Obstacle): outcome is Obstacle {
   return "code" in outcome;
 }
+
+export function describeObstacle(buildId: string, { code, message }: Obstacle): string {
+  const what = code === "workflow_bug" ? "has a bug in this workflow" : "cannot replay this run";
+  return `Build ${quote(buildId)} ${what}. ${message}`;
+}

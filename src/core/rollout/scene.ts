@@ -1,6 +1,6 @@
 // What the fleet says about the two sides of a rollout.
 import { workerStatus } from "../admission.js";
-import { type Fleet, findGap, membersOf } from "../coverage.js";
+import { type Fleet, findGap, findQueue, membersOf } from "../coverage.js";
 import { supports } from "../families.js";
 import { formatOf } from "../format.js";
 import type { Lane, TaskKind, WorkerRecord } from "../model.js";
@@ -34,9 +34,8 @@ export function findUncounted(fleet: Fleet, { queue, buildId, family, baseline }
   );
 }
 
-export function findPaused({ queues, now }: Fleet, { queue }: Contest): string | undefined {
-  const record = queues.find(({ name }) => name === queue);
-  const [pause] = activePauses(record, now);
+export function findPaused(fleet: Fleet, { queue }: Contest): string | undefined {
+  const [pause] = activePauses(findQueue(fleet, queue), fleet.now);
   if (!pause) return undefined;
   const { message, remedy } = describePause(queue, pause);
   return `${message} The build cannot be judged without that work. ${remedy}`;

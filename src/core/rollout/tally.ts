@@ -2,6 +2,7 @@
 import type { Fact } from "../draft.js";
 import type { Failure } from "../errors.js";
 import { type Kind, type Route, type Run, runIdOf } from "../model.js";
+import { errorText } from "../selection.js";
 
 /** `run`: runs that failed, of those begun. Otherwise: tasks of that kind whose first attempt went wrong. */
 export const MEASURES = ["run", "workflow", "activity"] as const;
@@ -72,8 +73,8 @@ function sideOf(contest: Contest, { queue, family }: Route, buildId: string): Si
   return family === contest.baseline ? "baseline" : undefined;
 }
 
-function describe({ name, message }: Failure): string {
-  return `${name}: ${message}`.slice(0, PROBLEM_CHARS).toWellFormed();
+function describe(failure: Failure): string {
+  return errorText(failure).slice(0, PROBLEM_CHARS).toWellFormed();
 }
 
 function outcome(workflowId: string, problem?: string): Pick<Row, "failed" | "examples" | "problem"> {

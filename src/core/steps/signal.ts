@@ -1,6 +1,6 @@
 import { commandLine, quote } from "../names.js";
 import type { StepKind } from "./kind.js";
-import { startTimer, type TimerFired } from "./timer.js";
+import { type TimerFired, timedWait } from "./timer.js";
 
 export interface SignalAwaited {
   type: "signal_awaited";
@@ -13,12 +13,7 @@ export interface SignalAwaited {
 
 /** Its only outcome is the timeout. A signal belongs to no step: the workflow takes one from its inbox, and drops the wait. */
 export const signal: StepKind<SignalAwaited, TimerFired> = {
-  outcomes: ["timer_fired"],
-  isWork: false,
-  hasTask: ({ durationMs }) => durationMs !== undefined,
-  schedule(draft, state, command) {
-    if (command.durationMs !== undefined) startTimer(draft, state, command);
-  },
+  ...timedWait,
   inherit: ({ dueAt, at, durationMs }) => (durationMs === undefined ? {} : { dueAt: dueAt ?? at + durationMs }),
   result: () => undefined,
   identity: ({ name, durationMs }) => ({ name, timed: durationMs !== undefined }),

@@ -16,11 +16,9 @@ export interface TimerFired {
   step: number;
 }
 
-export function startTimer(
-  draft: Draft,
-  state: RunState,
-  { step, durationMs = 0, dueAt }: Pick<TimerStarted, "step" | "dueAt"> & { durationMs?: number },
-): void {
+type Timed = Pick<TimerStarted, "step" | "dueAt"> & { durationMs?: number };
+
+function startTimer(draft: Draft, state: RunState, { step, durationMs = 0, dueAt }: Timed): void {
   const { workflowId, runId } = state.run;
   send(
     draft,
@@ -42,4 +40,14 @@ export const timer: StepKind<TimerStarted, TimerFired> = {
   identity: () => ({}),
   describe: () => "a sleep",
   diagnose: (_, { until }) => ({ code: "sleeping", message: `The run sleeps${until}.`, remedy: null }),
+};
+
+/** What the kinds of wait share: a timer for the timeout, if there is one. */
+export const timedWait: Pick<StepKind<Timed, TimerFired>, "outcomes" | "isWork" | "hasTask" | "schedule"> = {
+  outcomes: ["timer_fired"],
+  isWork: false,
+  hasTask: ({ durationMs }) => durationMs !== undefined,
+  schedule(draft, state, command) {
+    if (command.durationMs !== undefined) startTimer(draft, state, command);
+  },
 };

@@ -1,5 +1,5 @@
 import type { StepKind } from "./kind.js";
-import { startTimer, type TimerFired } from "./timer.js";
+import { type TimerFired, timedWait } from "./timer.js";
 
 export interface ConditionAwaited {
   type: "condition_awaited";
@@ -11,12 +11,7 @@ export interface ConditionAwaited {
 
 /** Its only outcome is the timeout. The condition is the code's own, which drops the wait once it holds. */
 export const until: StepKind<ConditionAwaited, TimerFired> = {
-  outcomes: ["timer_fired"],
-  isWork: false,
-  hasTask: ({ durationMs }) => durationMs !== undefined,
-  schedule(draft, state, command) {
-    if (command.durationMs !== undefined) startTimer(draft, state, command);
-  },
+  ...timedWait,
   inherit: ({ dueAt }) => ({ dueAt }),
   result: () => false,
   identity: ({ durationMs }) => ({ timed: durationMs !== undefined }),

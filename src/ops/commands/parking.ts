@@ -5,7 +5,7 @@ import { invalid, quote } from "../../core/names.js";
 import * as rules from "../../core/pauses.js";
 import { type Call, command } from "../command.js";
 import { dryRun, duration, name, only, optional } from "../fields.js";
-import { findUnknown, listNames } from "../mistyped.js";
+import { findUnknown, listNames, requireKnown } from "../mistyped.js";
 import { findLimits, LimitView, PauseView, pauseViews } from "../parking.js";
 import { note, text, texts, view } from "../schema.js";
 
@@ -105,8 +105,7 @@ async function changePauses(
   change: (queue: QueueRecord, now: number) => QueueRecord,
 ): Promise<QueueRecord> {
   const { registry, context } = call.router;
-  const unknown = await findUnknown(call.router, { queue: name });
-  if (unknown) throw unknown;
+  await requireKnown(call.router, { queue: name });
   if (call.dryRun) {
     const [record = { name, version: 0, builds: [] }] = await context.store.queues(name);
     return change(record, context.store.now());

@@ -4,12 +4,12 @@ import { formatOf } from "../../core/format.js";
 import {
   type Answer,
   type AuditEntry,
+  formatKey,
   type Gate,
   type GateRecord,
   type Kind,
   type Lane,
   type ListedRoute,
-  laneKey,
   type QueueRecord,
   type Route,
   type Run,
@@ -29,8 +29,16 @@ import { dueAt, type Schedule } from "../../core/schedules.js";
 import { matches, type RunFilter } from "../../core/selection.js";
 import { paged, placeInTime, placeOf } from "../order.js";
 import { AUDIT_MS, RECEIPT_MS } from "../retention.js";
-import type { Counts, Heartbeat, Page, RouteCount, RunPage, Store, TaskFilter } from "../store.js";
-import { RECENT_MS } from "../store.js";
+import {
+  type Counts,
+  type Heartbeat,
+  type Page,
+  RECENT_MS,
+  type RouteCount,
+  type RunPage,
+  type Store,
+  type TaskFilter,
+} from "../store.js";
 
 /** The store without MongoDB. It uses no timer and no I/O, so a seeded simulation repeats exactly. */
 export class MemoryStore implements Store {
@@ -417,8 +425,4 @@ function routeOf({ queue, family }: Route): Route {
 
 function laneOf<K extends TaskKind>({ kind, queue, family, priority, format }: Lane<K>): Lane<K> {
   return copy({ kind, queue, family, priority, format });
-}
-
-function formatKey(lane: Lane<TaskKind>): string {
-  return `${laneKey(lane)}\n${formatOf(lane)}`;
 }

@@ -315,11 +315,7 @@ class MongoStore implements Store {
   }
 
   saveRetention(retention: Retention): Promise<boolean> {
-    const _id = "retention";
-    return this.#call(async ({ meta }) => {
-      if (retention.version === 1) return inserted(meta.insertOne({ _id, ...retention }, QUICK));
-      return (await meta.replaceOne({ _id, version: retention.version - 1 }, retention, QUICK)).matchedCount === 1;
-    });
+    return this.#call(({ meta }) => saveNext(meta, { _id: "retention", ...retention }));
   }
 
   countClosed(before: number): Promise<number> {
