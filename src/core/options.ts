@@ -7,11 +7,11 @@ export function checkOptions<T extends object>(
   known: readonly (keyof T & string)[],
 ): void {
   if (options === undefined) return;
-  const takes = `It takes: ${known.join(", ") || "none"}.`;
+  const takes = (): string => `It takes: ${known.join(", ") || "none"}.`;
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
-    throw invalid(`The options of ${call} must be an object. ${takes}`);
+    throw invalid(`The options of ${call} must be an object. ${takes()}`);
   }
   const given = Object.keys(options) as (keyof T & string)[];
   const unknown = given.find((key) => options[key] !== undefined && !known.includes(key));
-  if (unknown !== undefined) throw invalid(`${call} has no option ${quote(unknown)}. ${takes}`);
+  if (unknown !== undefined) throw invalid(`${call} has no option ${quote(unknown)}. ${takes()}`);
 }

@@ -70,7 +70,7 @@ export class Inspector {
         read.set(state.run.runId, {
           steps: [...state.open.values()],
           unread: state.unreadSignals.length,
-          fanOut: countFanOut(state.events),
+          fanOut: whole ? countFanOut(state.events) : null,
         });
     }
     const views = runs.map(async (run) => {
