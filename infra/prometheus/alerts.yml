@@ -40,7 +40,7 @@ groups:
           severity: critical
         annotations:
           summary: 'Runs of family "{{ $labels.compatibility }}" on queue "{{ $labels.task_queue }}" that do not replay: {{ $value }}.'
-          runbook: docs/runbooks.md#bad-build
+          runbook: docs/runbooks.md#diverged-replay
 
       - alert: KinrouteWorkflowBug
         expr: max by (job, task_queue, compatibility) (kinroute_workflow_bug_tasks) > 0
@@ -49,7 +49,7 @@ groups:
           severity: critical
         annotations:
           summary: 'Runs of family "{{ $labels.compatibility }}" on queue "{{ $labels.task_queue }}" that a bug in their workflow holds: {{ $value }}.'
-          runbook: docs/runbooks.md#bad-build
+          runbook: docs/runbooks.md#workflow-bug
 
       # It compares no builds, so it also sees an outage that all of them share.
       - record: type:kinroute_failed_runs:increase
@@ -64,7 +64,7 @@ groups:
           severity: critical
         annotations:
           summary: '{{ $value | humanizePercentage }} of the runs of "{{ $labels.type }}" on queue "{{ $labels.task_queue }}" fail.'
-          runbook: docs/runbooks.md#outage
+          runbook: docs/runbooks.md#runs-failing
 
       - alert: KinrouteLeaseExpiries
         expr: sum by (job, task_queue, compatibility) (increase(kinroute_lease_expiries_total[10m])) >= 3
@@ -72,7 +72,7 @@ groups:
           severity: warning
         annotations:
           summary: 'Workers of family "{{ $labels.compatibility }}" on queue "{{ $labels.task_queue }}" are losing leases.'
-          runbook: docs/runbooks.md#poison-task
+          runbook: docs/runbooks.md#lease-expiries
 
   - name: kinroute-builds
     rules:
@@ -121,7 +121,7 @@ groups:
           severity: warning
         annotations:
           summary: 'The schedule "{{ $labels.schedule }}" on queue "{{ $labels.task_queue }}" has missed a time.'
-          runbook: docs/monitoring.md#when-a-schedule-misses-a-time
+          runbook: docs/runbooks.md#missed-schedule
 
   - name: kinroute-services
     rules:
@@ -135,7 +135,7 @@ groups:
           severity: critical
         annotations:
           summary: No server or worker reports the fleet, so blocked work would go unseen.
-          runbook: docs/monitoring.md#when-the-fleet-cannot-be-read
+          runbook: docs/runbooks.md#fleet-unreadable
 
       - alert: KinrouteBrokerUnavailable
         expr: count by (job) (kinroute_broker_up == 0)
@@ -144,4 +144,4 @@ groups:
           severity: critical
         annotations:
           summary: "Processes that cannot publish to RabbitMQ: {{ $value }}."
-          runbook: docs/monitoring.md#when-rabbitmq-is-away
+          runbook: docs/runbooks.md#rabbitmq-away

@@ -116,7 +116,7 @@ tests:
           - exp_labels: { job: kinroute, task_queue: q, compatibility: v1, severity: critical }
             exp_annotations:
               summary: 'Runs of family "v1" on queue "q" that do not replay: 5.'
-              runbook: docs/runbooks.md#bad-build
+              runbook: docs/runbooks.md#diverged-replay
 
   - name: failing runs alert with a single build, but not a few, a small share or cancelled ones
     interval: 1m
@@ -156,7 +156,7 @@ tests:
           - exp_labels: { job: kinroute, task_queue: q, type: order, severity: critical }
             exp_annotations:
               summary: '25% of the runs of "order" on queue "q" fail.'
-              runbook: docs/runbooks.md#outage
+              runbook: docs/runbooks.md#runs-failing
       - { eval_time: 28m, alertname: KinrouteRunsFailing }
 
   - name: runs that a bug holds are counted once, and the alert resolves
@@ -177,7 +177,7 @@ tests:
           - exp_labels: { job: kinroute, task_queue: q, compatibility: v1, severity: critical }
             exp_annotations:
               summary: 'Runs of family "v1" on queue "q" that a bug in their workflow holds: 32.'
-              runbook: docs/runbooks.md#bad-build
+              runbook: docs/runbooks.md#workflow-bug
       - { eval_time: 7m, alertname: KinrouteWorkflowBug }
 
   - name: lease expiries add up over the sweepers that found them, and a restart is not one
@@ -203,7 +203,7 @@ tests:
           - exp_labels: { job: kinroute, task_queue: q, compatibility: v1, severity: warning }
             exp_annotations:
               summary: 'Workers of family "v1" on queue "q" are losing leases.'
-              runbook: docs/runbooks.md#poison-task
+              runbook: docs/runbooks.md#lease-expiries
       - { eval_time: 25m, alertname: KinrouteLeaseExpiries }
 
   - name: a build alerts when it fails more than its neighbours, but not with them, alone or on little evidence
@@ -312,11 +312,11 @@ tests:
           - exp_labels: { job: kinroute, task_queue: q, schedule: again, severity: warning }
             exp_annotations:
               summary: 'The schedule "again" on queue "q" has missed a time.'
-              runbook: docs/monitoring.md#when-a-schedule-misses-a-time
+              runbook: docs/runbooks.md#missed-schedule
           - exp_labels: { job: kinroute, task_queue: q, schedule: first, severity: warning }
             exp_annotations:
               summary: 'The schedule "first" on queue "q" has missed a time.'
-              runbook: docs/monitoring.md#when-a-schedule-misses-a-time
+              runbook: docs/runbooks.md#missed-schedule
       - { eval_time: 240m, alertname: KinrouteScheduleMissed }
 
   - name: the fleet is unreadable once no process reports it, for want of MongoDB or of a scrape
@@ -334,7 +334,7 @@ tests:
           - exp_labels: { job: kinroute, severity: critical }
             exp_annotations: &unseen
               summary: No server or worker reports the fleet, so blocked work would go unseen.
-              runbook: docs/monitoring.md#when-the-fleet-cannot-be-read
+              runbook: docs/runbooks.md#fleet-unreadable
       - { eval_time: 11m, alertname: KinrouteFleetUnreadable, exp_alerts: *unreadable }
       - eval_time: 20m
         alertname: KinrouteFleetUnreadable
@@ -354,5 +354,5 @@ tests:
           - exp_labels: { job: kinroute, severity: critical }
             exp_annotations:
               summary: "Processes that cannot publish to RabbitMQ: 2."
-              runbook: docs/monitoring.md#when-rabbitmq-is-away
+              runbook: docs/runbooks.md#rabbitmq-away
       - { eval_time: 5m, alertname: KinrouteBrokerUnavailable }
