@@ -2,7 +2,8 @@ import { z } from "zod";
 import { KinrouteError, toFailure } from "../core/errors.js";
 import type { HistoryEvent } from "../core/events.js";
 import { invalid, quote } from "../core/names.js";
-import { toWire } from "../ops/spelling.js";
+import { fromWire, toWire } from "../ops/spelling.js";
+import type { EventView } from "../ops/views.js";
 import { checkDefinition, type WorkflowDefinition } from "../workflow/definitions.js";
 import { isObstacle, Replay } from "../workflow/replay.js";
 
@@ -46,19 +47,15 @@ function parse(history: unknown): unknown {
   }
 }
 
-/** Undoes `eventView` and `toWire`, for the fields that a replay reads. */
+/** Undoes `toWire` and `eventView`. */
 function toEvent(saved: z.infer<typeof savedEvent>): HistoryEvent {
-  const timeOf = (field: unknown): number | undefined => (typeof field === "string" ? Date.parse(field) : undefined);
+  const { taskQueue, input, result, ...shown } = fromWire(saved) as EventView;
+  const fields = Object.entries(shown).map(([key, value]) => [key, value instanceof Date ? value.getTime() : value]);
   return {
-    ...saved,
-    at: Date.parse(saved.at),
-    workflowId: saved.workflow_id,
-    runId: saved.run_id,
-    queue: saved.task_queue,
-    durationMs: saved.duration_ms,
-    dueAt: timeOf(saved.due_at),
-    beginsAt: timeOf(saved.begins_at),
-    input: JSON.stringify(saved.input),
-    result: JSON.stringify(saved.result),
-  } as unknown as HistoryEvent;
+    ...Object.fromEntries(fields),
+    ...(shown.type === "update_received" && { type: "signal_received", update: true }),
+    queue: taskQueue,
+    input: JSON.stringify(input),
+    result: JSON.stringify(result),
+  };
 }

@@ -1,9 +1,10 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { defineActivity, defineSignal, defineWorkflow, NonRetryableError } from "../../src/index.js";
+import { defineActivity, defineSignal, defineUpdate, defineWorkflow, NonRetryableError } from "../../src/index.js";
 import { toWire } from "../../src/ops/spelling.js";
 import { createTestApp, replay } from "../../src/testing/index.js";
 
 const approval = defineSignal<{ signedBy: string }>("approval");
+const discount = defineUpdate<{ byPercent: number }>("discount");
 const echo = defineActivity({ name: "echo", run: (_, value: unknown) => value });
 const refuse = defineActivity({ name: "refuse", run: () => Promise.reject(new NonRetryableError("no")) });
 const child = defineWorkflow({ name: "child", run: () => ({ madeBy: null }) });
@@ -44,6 +45,33 @@ test("a history replays in every form in which it is kept", async () => {
   const fromWindows = `\uFEFF${text.replaceAll("\n", "\r\n")}\r\n`;
   const forms = [text, JSON.parse(text), fromWindows, Buffer.from(fromWindows), await app.ops.history("order-1")];
   for (const form of forms) await expect(replay(order, form)).resolves.toBeUndefined();
+});
+
+test.each([
+  [
+    "an update",
+    async (ctx) => {
+      let got: unknown;
+      ctx.handle(discount, (input) => (got = input));
+      await ctx.until(() => got !== undefined);
+      return got;
+    },
+  ],
+  ["a failure that ended its retries", (ctx) => ctx.activity(refuse).catch((error) => error.failure.nonRetryable)],
+])("a history with %s replays", async (name, look) => {
+  const workflow = defineWorkflow({
+    name,
+    async run(ctx) {
+      await ctx.waitForSignal(defineSignal(`seen ${JSON.stringify(await look(ctx))}`));
+    },
+  });
+  await app.startWorker({ queue: name, workflows: [workflow], activities: [refuse] });
+  const run = await app.start(workflow, undefined, { queue: name });
+  if (name === "an update") await run.update(discount, { byPercent: 5 });
+  await app.advance(0);
+  expect((await run.describe()).diagnosis.message).toMatch(/seen (true|.*byPercent)/);
+  const saved = JSON.stringify(toWire(await app.ops.history(run.id)));
+  await expect(replay(workflow, saved)).resolves.toBeUndefined();
 });
 
 test("changed code is rejected at the first step that differs", async () => {
