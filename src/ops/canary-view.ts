@@ -96,7 +96,7 @@ export function rolloutView(rollout: Rollout, stranded: RolloutView["stranded"])
     shares: rollout.shares.map(dated),
     samples: rollout.samples.map(dated),
     stranded,
-    rescue: status === "rolled_back" ? rescueCommands(queue, family, baseline, [buildId]) : [],
+    rescue: stranded ? rescueCommands(queue, family, baseline, [buildId], stranded.count > 0) : [],
     warnings: hurried
       ? [`The steps bake for ${formatDuration(bakingMs)}, so it will time out before it can promote.`]
       : [],

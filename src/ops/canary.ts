@@ -1,7 +1,7 @@
 // Beginning, following and ending a rollout. Sweepers do the rest, so none of this has to stay alive.
 import { findBuild, isDrained } from "../core/admission.js";
 import { type Fleet, findQueue } from "../core/coverage.js";
-import { KinrouteError } from "../core/errors.js";
+import { hasCode, KinrouteError } from "../core/errors.js";
 import type { Build, QueueRecord } from "../core/model.js";
 import { commandLine, quote } from "../core/names.js";
 import { runsOn } from "../core/rollout/evidence.js";
@@ -83,14 +83,15 @@ export async function follow({ router, signal, tell, onProgress }: Call, first: 
   let told = { state: "", at: 0 };
   while (rollout.active && !signal?.aborted) {
     const state = `${rollout.status} ${rollout.percent} ${rollout.hold}`;
-    if (state !== told.state || host.elapsed() - told.at >= REMIND_EVERY_MS) {
+    const line = progressLine(rollout);
+    if (line && (state !== told.state || host.elapsed() - told.at >= REMIND_EVERY_MS)) {
       told = { state, at: host.elapsed() };
-      tell?.(progressLine(rollout));
+      tell?.(line);
     }
     onProgress?.(runsOn(rollout.comparisons, "canary").tried);
     await sleep(host, LOOK_EVERY_MS);
     const latest = await router.rollouts.drive(first.queue).catch((error) => {
-      if (error.code !== "unavailable") throw error;
+      if (!hasCode(error, "unavailable")) throw error;
       return rollout;
     });
     if (latest?.id !== first.id) {
@@ -105,8 +106,10 @@ export async function follow({ router, signal, tell, onProgress }: Call, first: 
   return rollout;
 }
 
-function progressLine({ status, percent, reason, samples, move }: Rollout): string {
-  if (status !== "running") return `${reason} Runs moved so far: ${move?.moved ?? 0}. ${move?.problem ?? ""}`.trim();
+/** The verdict is left to the answer. */
+function progressLine({ verdict, percent, reason, samples, move }: Rollout): string | undefined {
+  if (move) return `Runs moved to family ${quote(move.to)} so far: ${move.moved}. ${move.problem ?? ""}`.trim();
+  if (verdict) return undefined;
   const last = samples.at(-1);
   const figures =
     last && ` Failed tasks: ${describeTrials(last.canary.tasks)} against ${describeTrials(last.baseline.tasks)}.`;

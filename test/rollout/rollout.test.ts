@@ -1,5 +1,6 @@
-import { expect, onTestFinished, test } from "vitest";
-import { defineActivity, defineWorkflow } from "../../src/index.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { defineActivity, defineWorkflow, KinrouteError } from "../../src/index.js";
+import { COMMANDS } from "../../src/ops/commands/index.js";
 import { createTestApp } from "../../src/testing/index.js";
 import { deploy, go, ids, parked, queue, registerCrashing, runsOf, startAll, where } from "../ops/support.js";
 
@@ -74,13 +75,38 @@ test("a failing activity is rolled back, and the report names it", async () => {
   expect(found).toMatchObject({ baseline: { failed: 0 }, problem: "Error: The bank said no" });
   expect(await ops.explain(found.examples[0])).toMatchObject({ status: "failed", compatibility: "v2" });
   expect(reason).toMatch(/on build "v2", 0 of \d+ \(0%\) in family "v1"/);
-  expect(rescue[0]).toBe("kinroute move --queue orders --from v2 --to v1");
   expect([await newRuns(), await drained()]).toMatchObject([{ compatibility: "v1", ramp: null }, ["v2"]]);
   expect(await ops.rollout(queue, "v2")).toMatchObject({ status: "rolled_back" });
-  expect(rescue[1]).toBe("kinroute reset --queue orders --build v2 --status failed --family v1");
+  expect(rescue).toContain("kinroute reset --queue orders --build v2 --status failed --family v1");
   expect(await ops.reset({ queue, build: "v2", status: "failed", family: "v1" })).toMatchObject({ skipped: [] });
   expect(await runsOf(app, { status: "failed" })).toEqual([]);
   expect(await ops.rollback(queue)).toMatchObject({ to: "v1", warnings: [expect.stringContaining("already")] });
+});
+
+test("a move is advised only while the withdrawn family has an open run", async () => {
+  const { app, ops, traffic } = await stage({ workflows: [buggy, parked] });
+  await ops.rollout(queue, "v2", PLAN);
+  await startAll(app, "job", ids("job", 80));
+  expect((await traffic(0)).rescue[0]).toBe("kinroute move --queue orders --from v2 --to v1");
+  await ops.terminate({ from: "v2" });
+  expect((await ops.rollouts(queue)).rescue.join()).not.toContain("kinroute move");
+});
+
+test("whoever waits for a rollout hears its verdict once, however long its move takes", async () => {
+  const { app, ops, traffic } = await stage({ workflows: [buggy, parked] });
+  await ops.rollout(queue, "v2", { ...PLAN, move: true });
+  await startAll(app, "job", ids("job", 80));
+  await app.advance(0);
+  vi.spyOn(app.router.questions, "ask").mockRejectedValue(new KinrouteError("unavailable", "Nobody answers."));
+  const told: string[] = [];
+  const stop = new AbortController();
+  const caller = { tell: (line: string) => told.push(line), signal: stop.signal };
+  const waiting = ops.perform("rollout", COMMANDS.rollout, { queue, buildId: "v2", wait: true }, caller);
+  const { status, reason } = await traffic(0, 40);
+  stop.abort();
+  expect([status, await waiting]).toMatchObject(["rolled_back", { reason }]);
+  expect(told.join()).toContain('Runs moved to family "v1" so far: 0. Nobody answers.');
+  expect(told.join()).not.toContain(reason);
 });
 
 test("one batch of runs is enough for a verdict, and with move a TypeError fails none", async () => {

@@ -41,10 +41,10 @@ export function actOf(rollout: Rollout, at: number): AuditEntry {
  * For the open runs of a withdrawn family, then the failed ones, and last those that the old code cannot replay. The failed
  * ones go by build: a run can be moved between the failure of its step and its own.
  */
-export function rescueCommands(queue: string, from: string, to: string, buildIds: string[]): string[] {
+export function rescueCommands(queue: string, from: string, to: string, buildIds: string[], anyOpen = true): string[] {
   const reset = (flags: Record<string, string | true>): string => commandLine("reset", [], { queue, ...flags });
   return [
-    commandLine("move", [], { queue, from, to }),
+    ...(anyOpen ? [commandLine("move", [], { queue, from, to })] : []),
     ...buildIds.map((build) => reset({ build, status: "failed", family: to })),
     ...buildIds.map((build) => reset({ from, "before-build": build, family: to, "dry-run": true })),
   ];
