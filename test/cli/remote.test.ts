@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { startServer } from "../../src/http/server.js";
 import { definitionsOf } from "../../src/workflow/definitions.js";
 import { TOKENS } from "../http/support.js";
-import { testBed } from "../support/app.js";
+import { registerByHand, testBed } from "../support/app.js";
 import * as orders from "./fixtures/orders.js";
 import { command, expectRefusal, fixture, folder, launch } from "./support.js";
 
@@ -155,15 +155,8 @@ test("Ctrl-C interrupts a bulk command on its server, which answers with what it
 });
 
 test("drain --wait ends at its timeout, at Ctrl-C, and when the lease does", async () => {
-  const { registry, tasks } = app.router;
-  await registry.register({
-    id: "w",
-    queue: "held",
-    kinds: ["activity"],
-    buildId: "b",
-    current: "b",
-    supported: ["b"],
-  });
+  const { tasks } = app.router;
+  await registerByHand(app, "w", "held", "b");
   await app.start("job", {}, { queue: "held", kind: "activity" });
   await tasks.claim((await app.ops.tasks({ queue: "held" })).tasks[0].taskId, "w");
   const stopped = { code: 1, stderr: expect.stringContaining("The build stays drained") };

@@ -3,20 +3,14 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { KinrouteError } from "../../src/core/errors.js";
 import { Pace } from "../../src/runtime/pace.js";
 import { createTestApp } from "../../src/testing/index.js";
+import { registerByHand } from "../support/app.js";
 import { times } from "./support.js";
 
 async function stage(tasks: number) {
   const app = createTestApp();
   onTestFinished(() => app.close());
-  const { registry, context } = app.router;
-  await registry.register({
-    id: "w",
-    queue: "q",
-    kinds: ["activity"],
-    buildId: "v1",
-    current: "v1",
-    supported: ["v1"],
-  });
+  const { context } = app.router;
+  await registerByHand(app, "w", "q", "v1");
   const start = () => app.start("note", 0, { queue: "q", kind: "activity" });
   await times(tasks, start);
   const ids = (await context.store.findTasks({}, { limit: tasks })).map(({ id }) => id);

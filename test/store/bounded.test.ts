@@ -1,23 +1,10 @@
-import { describe, expect, onTestFinished, test } from "vitest";
-import type { Commit } from "../../src/core/commit.js";
-import { MemoryStore } from "../../src/store/memory/index.js";
-import { openMongoStore } from "../../src/store/mongo/index.js";
-import { mongoUrl, testNamespace } from "../support/namespace.js";
-import { change, lease, run, step, task } from "./records.js";
+import { describe, expect, test } from "vitest";
+import { STORES } from "./both.js";
+import { lease, run, step, task } from "./records.js";
 
 const BLOB = JSON.stringify("x".repeat(1_100_000));
 
-describe.each([
-  ["memory", async () => new MemoryStore()],
-  ["MongoDB", () => openMongoStore({ url: mongoUrl(), namespace: testNamespace() })],
-])("the bounded reads of the %s store", (_, create) => {
-  async function open(parts: Partial<Commit>) {
-    const store = await create();
-    onTestFinished(() => store.close());
-    expect(await store.commit(change(parts))).toBe(true);
-    return store;
-  }
-
+describe.each(STORES)("the bounded reads of the %s store", (_, open) => {
   test("a page of events begins at any index, and ends by count or by bytes", async () => {
     const heavy = (from: number) => ({
       runId: "b",

@@ -1,11 +1,10 @@
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import type { Commit } from "../../src/core/commit.js";
 import type { Task } from "../../src/core/model.js";
 import { beginRollout, planOf } from "../../src/core/rollout/record.js";
 import { MemoryStore } from "../../src/store/memory/index.js";
-import { openMongoStore } from "../../src/store/mongo/index.js";
 import type { Store, TaskFilter } from "../../src/store/store.js";
-import { mongoUrl, testNamespace } from "../support/namespace.js";
+import { STORES, write } from "./both.js";
 import { change, lease, run, step, task, worker } from "./records.js";
 
 const ALL = { limit: 100 };
@@ -13,25 +12,11 @@ const ids = (records: { id: string }[]) => records.map(({ id }) => id);
 const sorted = <T>(records: T[]) => records.toSorted((a, b) => text(a).localeCompare(text(b)));
 const text = (record: unknown) => JSON.stringify(Object.entries(record as object).sort());
 
-async function write(store: Store, parts: Partial<Commit>) {
-  expect(await store.commit(change(parts))).toBe(true);
-}
-
 async function times(store: Store, runId: string, from = 1) {
   return (await store.events([{ runId, from }])).get(runId)?.map(({ at }) => at);
 }
 
-describe.each([
-  ["memory", async (): Promise<Store> => new MemoryStore()],
-  ["MongoDB", () => openMongoStore({ url: mongoUrl(), namespace: testNamespace() })],
-])("the %s store", (_, create) => {
-  async function open(parts: Partial<Commit> = {}) {
-    const store = await create();
-    onTestFinished(() => store.close());
-    await write(store, parts);
-    return store;
-  }
-
+describe.each(STORES)("the %s store", (_, open) => {
   test("keeps one rollout for each queue by its version, and one tally for each process", async () => {
     const store = await open();
     const first = beginRollout("r", { queue: "q", buildId: "b", family: "b", baseline: "a", startedAt: 1 }, planOf({}));

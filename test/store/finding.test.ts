@@ -1,13 +1,11 @@
 // One suite for both stores. What a filter means is `matches`, and MongoDB's queries must agree with it.
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { RUN_STATUSES, type Run } from "../../src/core/model.js";
 import { matches, type RunFilter, timeOf } from "../../src/core/selection.js";
-import { MemoryStore } from "../../src/store/memory/index.js";
-import { openMongoStore } from "../../src/store/mongo/index.js";
 import { placeInTime, placeOf } from "../../src/store/order.js";
-import { RECENT_MS, type Store } from "../../src/store/store.js";
-import { mongoUrl, testNamespace } from "../support/namespace.js";
-import { change, run, task } from "./records.js";
+import { RECENT_MS } from "../../src/store/store.js";
+import { STORES } from "./both.js";
+import { run, task } from "./records.js";
 
 const ODD = JSON.parse('{"__proto__":"p","a.b":"$x","$ref":"r","$id":"i","at":"1","camelCase":"x=\\"at\\":9"}');
 
@@ -35,16 +33,8 @@ const FILTERS: RunFilter[] = [
   { ids: new Set(["a0", "B1", "😀2", "nobody"]) },
 ];
 
-describe.each([
-  ["memory", async (): Promise<Store> => new MemoryStore()],
-  ["MongoDB", () => openMongoStore({ url: mongoUrl(), namespace: testNamespace() })],
-])("the %s store", (_, create) => {
-  async function open(runs: Run[], more = {}) {
-    const store = await create();
-    onTestFinished(() => store.close());
-    expect(await store.commit(change({ newRuns: runs.map((run) => ({ run })), ...more }))).toBe(true);
-    return store;
-  }
+describe.each(STORES)("the %s store", (_, openWith) => {
+  const open = (runs: Run[], more = {}) => openWith({ newRuns: runs.map((run) => ({ run })), ...more });
 
   test.each([false, true])("pages through exactly the runs that match, with newest %s", async (newest) => {
     const store = await open(RUNS);

@@ -1,11 +1,7 @@
 // The part of the stores' contract that keeps formats apart.
-import { describe, expect, onTestFinished, test } from "vitest";
-import type { Commit } from "../../src/core/commit.js";
+import { describe, expect, test } from "vitest";
 import { TASK_STATES } from "../../src/core/model.js";
-import { MemoryStore } from "../../src/store/memory/index.js";
-import { openMongoStore } from "../../src/store/mongo/index.js";
-import type { Store } from "../../src/store/store.js";
-import { mongoUrl, testNamespace } from "../support/namespace.js";
+import { STORES } from "./both.js";
 import { change, lease, run, step, task } from "./records.js";
 
 /** 10 sorts before 2 as text. */
@@ -15,17 +11,7 @@ const ids = (records: { id: string }[]) => records.map(({ id }) => id);
 const byFormat = <T extends { format?: number }>(rows: T[]) =>
   rows.toSorted((a, b) => (a.format ?? 1) - (b.format ?? 1));
 
-describe.each([
-  ["memory", async (): Promise<Store> => new MemoryStore()],
-  ["MongoDB", () => openMongoStore({ url: mongoUrl(), namespace: testNamespace() })],
-])("the %s store", (_, create) => {
-  async function open(parts: Partial<Commit>) {
-    const store = await create();
-    onTestFinished(() => store.close());
-    expect(await store.commit(change(parts))).toBe(true);
-    return store;
-  }
-
+describe.each(STORES)("the %s store", (_, open) => {
   test("finds and counts tasks in every state, with a lane for each format", async () => {
     const newTasks = TASK_STATES.flatMap((state) =>
       FORMATS.map((format, n) => task(`${state}.${n}`, { state, format, at: n, lease: lease() })),

@@ -40,3 +40,15 @@ export function testBed(defaults: ConnectOptions = {}, atEnd: (cleanup: () => Pr
 export function untilDiagnosed(app: App, id: string, code: string) {
   return expect.poll(async () => (await app.ops.explain(id)).diagnosis.code).toBe(code);
 }
+
+/** A worker of activities that is only a record, so that the test makes its claims. Its build is its family. */
+export function registerByHand(app: App, id: string, queue: string, buildId: string) {
+  return app.router.registry.register({
+    id,
+    queue,
+    kinds: ["activity"],
+    buildId,
+    current: buildId,
+    supported: [buildId],
+  });
+}
