@@ -36,7 +36,7 @@ export async function startBridge(app: App, { amqpQueue, ...options }: BridgeOpt
   const queue = checkName("task queue", options.queue);
   const wanted = { name, buildId: resolveIdentity(settings).buildId };
   checkOwner(await router.context.store.queues(), wanted);
-  const bridge = new Bridge(router.context, settings.namespace, name);
+  const bridge = new Bridge(router.context, name);
   try {
     await bridge.open();
     // Only now, so that a start that RabbitMQ refuses holds no name.
@@ -69,10 +69,10 @@ class Bridge implements Delegate {
   /** The queue holds a message that is no request, which taking it again and again could wear out. */
   private foreign = false;
 
-  constructor(context: Context, namespace: string, queue: string) {
+  constructor(context: Context, queue: string) {
     this.context = context;
     this.queue = queue;
-    this.requests = new Requests(context, namespace, queue, () => this.trouble === undefined);
+    this.requests = new Requests(context, queue, () => this.trouble === undefined);
   }
 
   /** Uses each permission once, so that a missing one stops the start. */

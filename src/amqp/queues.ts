@@ -3,17 +3,14 @@ import { isUtf8 } from "node:buffer";
 import { exchangeName } from "../broker/names.js";
 import type { PlainBroker, PlainQueues, QueueCounts } from "../broker/plain.js";
 import { hasCode, KinrouteError } from "../core/errors.js";
-import { PAYLOAD_BYTES } from "../core/limits.js";
 import { KINDS } from "../core/model.js";
 import { checkName, invalid, quote } from "../core/names.js";
-import { parseJson } from "../http/json.js";
+import { JSON_TEXT_BYTES, parseJson } from "../http/json.js";
 import type { Context } from "../router/context.js";
 import { within } from "../runtime/host.js";
 
 /** Of a queue's name, and of a message's `type`. */
 export const SHORT_STRING_BYTES = 255;
-/** The limit is on compact JSON, so a body gets room for its indentation and escapes. */
-const MOST_BODY_BYTES = 8 * PAYLOAD_BYTES;
 const PROBE_MS = 2000;
 
 export function plainQueues({ broker }: Context): PlainQueues {
@@ -51,7 +48,7 @@ export function withNeeds(error: unknown, needs: string): unknown {
 }
 
 export function parseBody(what: string, body: Buffer): unknown {
-  if (body.length > MOST_BODY_BYTES) {
+  if (body.length > JSON_TEXT_BYTES) {
     const message = `The ${what} is ${body.length} bytes, over the limit of 1 MiB. Store it elsewhere and pass its key.`;
     throw new KinrouteError("payload_too_large", message);
   }

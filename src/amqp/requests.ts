@@ -25,16 +25,14 @@ interface Pending {
 export class Requests {
   private readonly context: Context;
   private readonly queue: string;
-  private readonly namespace: string;
   private readonly hasConsumers: () => boolean;
   private readonly pending = new Map<string, Pending>();
   private readonly unconfirmed = new Set<Promise<void>>();
   private replyTo = "";
   private answers: Subscription | undefined;
 
-  constructor(context: Context, namespace: string, queue: string, hasConsumers: () => boolean) {
+  constructor(context: Context, queue: string, hasConsumers: () => boolean) {
     this.context = context;
-    this.namespace = namespace;
     this.queue = queue;
     this.hasConsumers = hasConsumers;
   }
@@ -46,7 +44,8 @@ export class Requests {
   /** The last queue of answers has gone, so what was asked before can get none. */
   async listen(): Promise<void> {
     this.releaseAll();
-    this.replyTo = `kinroute.${encodeName(this.namespace)}.answers.${this.context.host.id()}`;
+    const { namespace, host } = this.context;
+    this.replyTo = `kinroute.${encodeName(namespace)}.answers.${host.id()}`;
     const options = { prefetch: ANSWERS_AT_ONCE, own: true };
     this.answers = await plainQueues(this.context).subscribe(this.replyTo, options, (answer) => this.receive(answer));
   }

@@ -5,14 +5,9 @@ import type { Kind } from "../core/model.js";
 import { checkId, checkName, encodeName, invalid, quote } from "../core/names.js";
 import { parseBody } from "./queues.js";
 
-interface Ids {
-  /** A field of the body, or a path with dots. */
-  idFrom?: string;
-  /** Starts a run for a message that has no id. */
-  noId?: boolean;
-}
-
-export type Target = Ids & ({ start: string; queue: string; kind: Kind } | { signal: string; idFrom: string });
+/** `idFrom` is a field of the body, or a path with dots. `noId` starts a run for a message that has no id. */
+export type Target =
+  { start: string; queue: string; kind: Kind; idFrom?: string; noId?: boolean } | { signal: string; idFrom: string };
 
 /** `store` is safe to repeat. Those with the same `order` are stored one after another. */
 export interface Job {

@@ -16,6 +16,7 @@ const VALUES: Record<string, string> = {
   on: "build",
   timeout: "duration",
   delay: "duration",
+  for: "duration",
   catchUp: "duration",
   bake: "duration",
   steps: "percents",

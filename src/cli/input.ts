@@ -1,17 +1,12 @@
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
 import { KinrouteError, toFailure } from "../core/errors.js";
-import { PAYLOAD_BYTES } from "../core/limits.js";
 import { checkId, invalid, quote } from "../core/names.js";
-import { parseJson } from "../http/json.js";
+import { JSON_TEXT_BYTES, parseJson } from "../http/json.js";
 
 export const INPUT_FLAG = ["--input <json>", "JSON, @file, or - for standard input"] as const;
 
-/** The limit is on compact JSON, so a file gets room for its indentation and escapes. */
-const MOST_BYTES = 8 * PAYLOAD_BYTES;
-
-export async function readInput(flag: string | undefined): Promise<unknown> {
-  if (flag === undefined) return undefined;
+export async function readInput(flag: string): Promise<unknown> {
   if (flag !== "-" && !flag.startsWith("@")) return parseInline(flag);
   const what = flag === "-" ? "standard input" : `input file ${quote(flag.slice(1))}`;
   const stream = flag === "-" ? process.stdin : createReadStream(flag.slice(1));
@@ -54,10 +49,10 @@ async function readText(what: string, stream: Readable, limit: string): Promise<
   try {
     for await (const chunk of stream) {
       bytes += chunk.length;
-      if (bytes > MOST_BYTES) break;
+      if (bytes > JSON_TEXT_BYTES) break;
       text += decoder.decode(chunk, { stream: true });
     }
-    if (bytes <= MOST_BYTES) return text + decoder.decode();
+    if (bytes <= JSON_TEXT_BYTES) return text + decoder.decode();
   } catch (error) {
     if (error instanceof TypeError) throw invalid(`The ${what} is not UTF-8 text. Save it as UTF-8.`);
     throw invalid(`The ${what} cannot be read: ${toFailure(error).message}.`);

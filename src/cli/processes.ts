@@ -187,7 +187,7 @@ function targetOf({ start, queue, activity, signal, idFrom, id }: IngestFlags): 
     return { start, queue, kind: activity ? "activity" : "workflow", idFrom, noId: !id };
   }
   if (signal !== undefined && idFrom !== undefined && (start ?? queue ?? activity) === undefined) {
-    return { signal, idFrom, noId: !id };
+    return { signal, idFrom };
   }
   throw invalid("Give either --start TYPE with --queue Q, or --signal NAME with --id-from FIELD.");
 }

@@ -9,7 +9,7 @@ import { printJson, tell } from "./terminal.js";
 /** What an operator in a hurry types, and no spelling suggestion would find. */
 const GUESSES = new Map([
   ["canary", "To start one: kinroute rollout <queue> <build>"],
-  ["revert", "To take a build back: kinroute rollback <queue> <build>"],
+  ["revert", "To take a build back: kinroute rollback <queue>"],
 ]);
 
 interface Complaint {

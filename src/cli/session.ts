@@ -2,17 +2,14 @@
 import { hostname, userInfo } from "node:os";
 import type { App } from "../app/app.js";
 import { type ConnectOptions, SETTING_KEYS } from "../app/settings.js";
+import { attempt } from "../core/failure.js";
 import { warningsOnly } from "./log.js";
 import type { Globals } from "./settings.js";
 import { print, printJson, tell } from "./terminal.js";
 
+/** A container may run under a user id that has no name. */
 function user(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run under a user id that has no name.
-    return `uid ${process.getuid?.()}`;
-  }
+  return attempt(() => userInfo())?.username ?? `uid ${process.getuid?.()}`;
 }
 
 /** Connects for the length of `use`. */

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { KinrouteError } from "../core/errors.js";
+import { attempt } from "../core/failure.js";
 import { accepts } from "./ports.js";
 
 const START_TIMEOUT_MS = 120_000;
@@ -80,9 +81,5 @@ export function failure(message: string, logFile?: string): Error {
 
 /** True for a live process of this user. */
 export function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
+  return attempt(() => process.kill(pid, 0)) ?? false;
 }

@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, uptime } from "node:os";
 import { join, resolve } from "node:path";
+import { attempt } from "../core/failure.js";
 import { isAlive } from "./process.js";
 
 export interface ServiceUrls {
@@ -44,9 +45,5 @@ function recordFile(): string {
 }
 
 function readRecord(file: string): DevRecord | undefined {
-  try {
-    return JSON.parse(readFileSync(file, "utf8"));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(readFileSync(file, "utf8")));
 }

@@ -1,7 +1,10 @@
+import { PAYLOAD_BYTES } from "../core/limits.js";
 import { invalid, printable } from "../core/names.js";
 import { fieldName } from "../ops/fields.js";
 
 export const JSON_DEPTH = 128;
+/** Of a file or a message. The limit is on compact JSON, so this leaves room for indentation and escapes. */
+export const JSON_TEXT_BYTES = 8 * PAYLOAD_BYTES;
 
 /** Strings, numbers and punctuation. A string needs no closing quote, which keeps the search linear in broken text. */
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*|[{}[\],]/g;

@@ -20,6 +20,7 @@ afterEach(() => void vi.unstubAllEnvs());
 test.each([
   ["stauts", "Did you mean status?"],
   ["canary orders v2", "kinroute rollout <queue> <build>"],
+  ["revert orders v2", "kinroute rollback <queue>\n"],
   ["start checkout", "--queue"],
   ["drain orders", "missing required argument 'build'"],
   ["cancel", "Nothing is selected"],

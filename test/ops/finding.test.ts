@@ -232,7 +232,7 @@ test("failed runs and held bugs show in status, health and metrics, whose types 
   const lines = fleetLines(await ops.status()).filter((line) => /^(FAILED|HELD)/.test(line));
   expect(lines).toEqual([
     'FAILED in the last hour: 4 runs of family "v2" on queue "orders". See: kinroute failures --queue orders --family v2 --since 1h',
-    expect.stringContaining('HELD by a workflow bug: 1 run of family "v2"'),
+    'HELD by a workflow bug: 1 run of family "v2" on queue "orders". See: kinroute tasks --problem workflow_bug',
   ]);
   const reading = Promise.all([checkHealth(app.router, ops.status()), metrics.scrape()]);
   await app.advance("200ms");

@@ -3,12 +3,10 @@ import { describeTrials } from "../../core/rollout/judge.js";
 import type { RolloutBrief, RolloutView } from "../../ops/canary-view.js";
 import type { RolledBack } from "../../ops/rollback.js";
 import type { Unneeded } from "../../ops/unneeded.js";
-import { ago, clip, count, sections, table } from "./layout.js";
+import { ago, clip, count, more, names, sections, table } from "./layout.js";
 
 const EVIDENCE_SHOWN = 15;
 const MEASURES = { run: "runs", workflow: "workflow tasks", activity: "first attempts" };
-
-const names = (list: string[]): string => list.map(quote).join(", ");
 
 export function rolloutLine({ taskQueue, buildId, status, percent, reason }: RolloutBrief): string {
   const state = status === "running" ? `running at ${percent}%` : status.replace("_", " ");
@@ -20,7 +18,9 @@ function rescueLines(family: string, { stranded, rescue }: Pick<RolloutView, "st
   const examples = stranded.count > 0 ? `, such as ${names(stranded.examples)}` : "";
   return [
     `Family ${quote(family)} has ${count(stranded.count, "open run")}${examples}.`,
-    "Move those that replay, let the failed ones go on, and see what the rest would have to repeat:",
+    stranded.count > 0
+      ? "Move those that replay, let the failed ones go on, and see what the rest would have to repeat:"
+      : "To rescue any that failed:",
     ...rescue.map((line) => `  ${line}`),
   ];
 }
@@ -43,7 +43,7 @@ export function rolloutLines(rollout: RolloutView): string[] {
       [`BUILD ${buildId}`]: (row) => describeTrials(row.canary),
       [`FAMILY ${baseline}`]: (row) => describeTrials(row.baseline),
     }),
-    evidence.length > shown.length ? [`And ${evidence.length - shown.length} more, which --json lists.`] : [],
+    more(evidence.length - shown.length),
     worst?.problem ? [`${quote(worst.type)}: ${worst.problem}`, `  For example: ${names(worst.examples)}`] : [],
     moveLines(rollout),
     rescueLines(rollout.compatibility, rollout),

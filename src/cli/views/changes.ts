@@ -5,11 +5,11 @@ import type { MoveResult } from "../../ops/move.js";
 import type { Retired } from "../../ops/retire.js";
 import type { BuildChange } from "../../ops/rollout.js";
 import { gapLines, newRunsLine } from "./fleet.js";
-import { count, sections, table } from "./layout.js";
+import { count, more, names, sections, table } from "./layout.js";
 
 const SKIPPED_SHOWN = 20;
 
-const examples = (names: string[]): string => `  For example: ${names.map(quote).join(", ")}`;
+const examples = (list: string[]): string => `  For example: ${names(list)}`;
 
 export function tallyLine(amount: number, noun: string, done: string, dryRun: boolean): string {
   return `${count(amount, noun)} ${dryRun ? "would be " : ""}${done}.`;
@@ -52,7 +52,6 @@ export function checkLines(result: CheckResult, { on, allowEmpty }: { on?: strin
 }
 
 export function moveLines({ moved, skipped, dryRun }: MoveResult, { to }: { to: string }): string[] {
-  const hidden = skipped.length - SKIPPED_SHOWN;
   return sections(
     [
       tallyLine(moved, "run", `moved to family ${quote(to)}`, dryRun),
@@ -64,7 +63,7 @@ export function moveLines({ moved, skipped, dryRun }: MoveResult, { to }: { to: 
       STEP: (run) => run.step,
       WHY: (run) => run.message,
     }),
-    hidden > 0 ? [`And ${hidden} more, which --json lists.`] : [],
+    more(skipped.length - SKIPPED_SHOWN),
   );
 }
 

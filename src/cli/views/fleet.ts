@@ -1,6 +1,7 @@
 import { formatDuration } from "../../core/duration.js";
 import { quote, shellFlag } from "../../core/names.js";
-import { type BuildsView, type FleetView, hasWork, type NewRunsView, type RouteView } from "../../ops/fleet.js";
+import type { BuildsView, FleetView, NewRunsView, RouteView } from "../../ops/fleet.js";
+import { canaryOf, hasWork } from "../../ops/fleet-rules.js";
 import type { WorkerView } from "../../ops/views.js";
 import { rolloutLine } from "./canary.js";
 import { ago, count, sections, table } from "./layout.js";
@@ -33,8 +34,8 @@ function troubleLines(route: RouteView): string[] {
     ...line("PARKED by a limit", route.limitedTasks, "task", "tasks --state limited"),
     ...line("FAILED in the last hour", route.recentFailedRuns, "run", `failures ${flags} --since 1h`),
     ...line("DEAD", route.deadTasks, "task", "tasks --state dead"),
-    ...line("DIVERGED", route.divergedTasks, "run", "tasks --kind workflow"),
-    ...line("HELD by a workflow bug", route.workflowBugTasks, "run", "tasks --kind workflow"),
+    ...line("DIVERGED", route.divergedTasks, "run", "tasks --problem replay_diverged"),
+    ...line("HELD by a workflow bug", route.workflowBugTasks, "run", "tasks --problem workflow_bug"),
   ];
 }
 
@@ -87,8 +88,9 @@ export function workersLines({ workers }: { workers: WorkerView[] }): string[] {
   });
 }
 
-export function newRunsLine({ compatibility, pinnedBy, ramp }: NewRunsView, verb = "go"): string {
-  const rest = `family ${quote(compatibility)} (pinned by ${pinnedBy})`;
+export function newRunsLine(newRuns: NewRunsView, verb = "go"): string {
+  const rest = `family ${quote(newRuns.compatibility)} (pinned by ${newRuns.pinnedBy})`;
+  const ramp = canaryOf(newRuns);
   if (!ramp) return `New runs ${verb} to ${rest}.`;
   return `${ramp.percent}% of new runs ${verb} to family ${quote(ramp.compatibility)} (build ${quote(ramp.buildId)}), the rest to ${rest}.`;
 }

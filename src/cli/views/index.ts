@@ -21,11 +21,13 @@ type View<C> =
 
 const CANCELLING = "The run is asked to stop. It stays open until a worker of its family has run its compensation.";
 
+const resultLines = ({ result }: { result: unknown }): string[] => JSON.stringify(result, null, 2).split("\n");
+
 const VIEWS: { [Name in keyof typeof COMMANDS]: View<(typeof COMMANDS)[Name]> } = {
   start: runLines,
   signal: (_, { workflowId, name }) => [`Signal ${quote(name)} sent to ${quote(workflowId)}.`],
-  query: ({ result }) => JSON.stringify(result, null, 2).split("\n"),
-  update: ({ result }) => JSON.stringify(result, null, 2).split("\n"),
+  query: resultLines,
+  update: resultLines,
   cancel: [
     (run) => sections(run.status === "running" ? [CANCELLING] : [], runLines(run)),
     ({ cancelled, dryRun }) => [tallyLine(cancelled, "run", "cancelled", dryRun)],

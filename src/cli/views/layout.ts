@@ -1,6 +1,6 @@
 import stringWidth from "string-width";
 import { formatDuration } from "../../core/duration.js";
-import { printable } from "../../core/names.js";
+import { printable, quote } from "../../core/names.js";
 
 type Cell = string | number | null | undefined;
 
@@ -38,6 +38,15 @@ export function sections(...parts: string[][]): string[] {
 
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function names(list: string[]): string {
+  return list.map(quote).join(", ");
+}
+
+/** For the items that a view leaves out, if it leaves out any. */
+export function more(hidden: number): string[] {
+  return hidden > 0 ? [`And ${hidden} more, which --json lists.`] : [];
 }
 
 export function time(at: Date): string {

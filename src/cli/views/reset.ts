@@ -2,14 +2,13 @@ import { quote } from "../../core/names.js";
 import type { ResetResult, ResetRun } from "../../ops/commands/reset.js";
 import type { StepView } from "../../ops/reset.js";
 import { tallyLine } from "./changes.js";
-import { count, sections, table } from "./layout.js";
+import { count, more, sections, table } from "./layout.js";
 import { runLines } from "./runs.js";
 
 const SHOWN = 10;
 
 function some<T>(items: T[], lines: (items: T[]) => string[]): string[] {
-  const hidden = items.length - SHOWN;
-  return [...lines(items.slice(0, SHOWN)), ...(hidden > 0 ? [`  And ${hidden} more, which --json lists.`] : [])];
+  return [...lines(items.slice(0, SHOWN)), ...more(items.length - SHOWN).map((line) => `  ${line}`)];
 }
 
 function stepLines({ kept, again }: Pick<ResetRun, "kept" | "again">): string[] {

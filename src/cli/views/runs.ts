@@ -140,7 +140,6 @@ function detail(event: EventView): string {
 }
 
 export function auditLines({ entries }: { entries: AuditView[] }): string[] {
-  if (entries.length === 0) return ["No operator action is on record."];
   return table(entries, {
     TIME: (entry) => time(entry.at),
     ACTION: (entry) => entry.action,

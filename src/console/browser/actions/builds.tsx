@@ -2,13 +2,14 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { BuildView } from "../../../ops/fleet.js";
+import { shares } from "../../../ops/fleet-rules.js";
 import type { BuildChange } from "../../../ops/rollout.js";
 import { Action, Opens } from "../frame/action.js";
 import { useRead } from "../frame/reads.js";
 import { Remedy } from "../parts/command.js";
 import { Examples } from "../parts/examples.js";
 import { Name } from "../parts/names.js";
-import { Shares, shares } from "../parts/routes.js";
+import { Shares } from "../parts/routes.js";
 import { Callout } from "../parts/status.js";
 import { number, plural } from "../parts/words.js";
 

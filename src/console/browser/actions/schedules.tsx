@@ -1,14 +1,13 @@
 // Making, changing, pausing, triggering and deleting a schedule.
 import type { JSX } from "preact";
-import type { ScheduleDetail, ScheduleView } from "../../../ops/schedules.js";
+import { OVERLAPS, type Overlap } from "../../../core/schedules.js";
+import type { ScheduleDetail } from "../../../ops/schedules.js";
 import { Action, Opens } from "../frame/action.js";
 import { Field, useForm } from "../parts/form.js";
 import { typedJson } from "../parts/json.js";
 import { Name, RunLink } from "../parts/names.js";
 import { clock } from "../parts/plot.js";
 import { Callout } from "../parts/status.js";
-
-const OVERLAPS: ScheduleView["overlap"][] = ["skip", "buffer", "allow"];
 
 /** Setting replaces all that a schedule says, so a change begins with all of it, the input too. */
 export function SetSchedule({ before }: { before?: ScheduleDetail }): JSX.Element {
@@ -24,7 +23,7 @@ export function SetSchedule({ before }: { before?: ScheduleDetail }): JSX.Elemen
   });
   const { value, problem } = typedJson(input);
   const activity = before?.kind === "activity" && type === before.type;
-  const options = { ...rest, overlap: overlap as ScheduleView["overlap"], input: value, activity };
+  const options = { ...rest, overlap: overlap as Overlap, input: value, activity };
   return (
     <Action
       command="scheduleSet"

@@ -1,13 +1,14 @@
 // A task queue: its routes, where its new runs go, and its builds.
 import type { JSX } from "preact";
 import type { BuildsView, BuildView, FleetView, NewRunsView } from "../../../ops/fleet.js";
+import { canaryOf } from "../../../ops/fleet-rules.js";
 import { BuildButtons } from "../actions/builds.js";
 import { href, type PageProps } from "../frame/address.js";
 import { useRead } from "../frame/reads.js";
 import { Attention } from "../parts/attention.js";
 import { Empty, Heading, Loaded, Section } from "../parts/layout.js";
 import { Name } from "../parts/names.js";
-import { canaryOf, Families, listOf, RouteTable, Shares } from "../parts/routes.js";
+import { Families, listOf, RouteTable, Shares } from "../parts/routes.js";
 import { Badge, type Tone } from "../parts/status.js";
 import { Count, Table } from "../parts/table.js";
 import { Time } from "../parts/time.js";

@@ -1,6 +1,7 @@
 // A queue's latest rollout: its verdict, the canary against the baseline, and the evidence.
 import "./rollout.css";
 import type { JSX } from "preact";
+import { rate } from "../../../core/rollout/evidence.js";
 import type { RolloutView } from "../../../ops/canary-view.js";
 import { BeginRollout, RollBack, StopRollout } from "../actions/rollouts.js";
 import { Opens } from "../frame/action.js";
@@ -27,8 +28,7 @@ const MEASURES: Record<Evidence["measure"], string> = {
   activity: "First attempts",
 };
 
-/** A run can fail before it has been counted as begun. */
-const percentOf = ({ tried, failed }: Trials): number => (100 * failed) / Math.max(1, tried, failed);
+const percentOf = (trials: Trials): number => 100 * rate(trials);
 const figures = (trials: Trials): string =>
   `${number(trials.failed)} of ${number(trials.tried)} (${Number(percentOf(trials).toFixed(1))}%)`;
 

@@ -2,6 +2,7 @@
 import "./run.css";
 import type { JSX } from "preact";
 import { useRef } from "preact/hooks";
+import { tagPairs } from "../../../core/tags.js";
 import type { StepsView } from "../../../ops/timeline.js";
 import type { RunView } from "../../../ops/views.js";
 import { ResumeButtons } from "../actions/builds.js";
@@ -131,7 +132,7 @@ function Diagnosis(props: { run: RunView; focus?: StepsView["focus"]; isCurrent:
 
 function About({ run }: { run: RunView }): JSX.Element {
   const { workflowId: id, previousRunId, nextRunId, parentWorkflowId, closedAt, progress } = run;
-  const tags = Object.entries(run.tags).map(([key, value]) => `${key}=${value}`);
+  const tags = tagPairs(run.tags);
   return (
     <Facts
       of={{

@@ -1,6 +1,7 @@
 // How a route's state, which the server decides, is worded and ranked, and where each of its counts leads.
 import type { JSX } from "preact";
 import type { NewRunsView, RouteView } from "../../../ops/fleet.js";
+import { hasWork, shares } from "../../../ops/fleet-rules.js";
 import { href, type Settings } from "../frame/address.js";
 import { Figure } from "./layout.js";
 import { Name, QueueLink, RouteLink } from "./names.js";
@@ -19,7 +20,7 @@ export const CAUSES: Record<NonNullable<RouteView["cause"]>, string> = {
 };
 
 /** Each count of a route: its field, and the page and filter that list what it counts. */
-export const COUNTS = {
+const COUNTS = {
   open: ["openRuns", "runs", { status: "running" }],
   failed: ["recentFailedRuns", "failures", { since: "1h" }],
   ready: ["readyTasks", "tasks", { state: "ready" }],
@@ -57,8 +58,7 @@ const troublesOf = (route: RouteView): typeof TROUBLES => TROUBLES.filter(([what
 export function coverageOf(route: RouteView): { tone: Tone; label: string } {
   if (!route.cause) return { tone: "good", label: "Covered" };
   if (route.blockedTasks > 0) return { tone: "bad", label: "No worker" };
-  const open = route.openRuns + sum(Object.values(route.tasks).flatMap(Object.values), Number);
-  return open > 0 ? { tone: "warn", label: "No worker" } : { tone: "idle", label: "Unused" };
+  return hasWork(route) ? { tone: "warn", label: "No worker" } : { tone: "idle", label: "Unused" };
 }
 
 /** The first that holds ranks a route. */
@@ -171,18 +171,6 @@ export function RouteFigures({
       <Figure label="Over a limit" {...of("limited")} />
     </div>
   );
-}
-
-/** A ramp to the family that has all new runs anyway shares nothing out. */
-export function canaryOf({ compatibility, ramp }: NewRunsView): NewRunsView["ramp"] {
-  return ramp?.compatibility === compatibility ? null : ramp;
-}
-
-/** The percent of new runs that each family gets. */
-export function shares(newRuns: NewRunsView): Map<string, number> {
-  const canary = canaryOf(newRuns);
-  const usual = new Map([[newRuns.compatibility, 100 - (canary?.percent ?? 0)]]);
-  return canary ? usual.set(canary.compatibility, canary.percent) : usual;
 }
 
 export function Shares({ of }: { of: NewRunsView }): JSX.Element {
