@@ -213,6 +213,7 @@ export const EventView = z.looseObject({
 });
 export type EventView = z.infer<typeof EventView>;
 
+const TIMES = ["dueAt", "beginsAt"];
 const PUBLIC_NAMES: Record<string, string> = { queue: "taskQueue", family: "compatibility" };
 
 export function eventView({ type, at, ...fields }: HistoryEvent, index: number): EventView {
@@ -220,7 +221,7 @@ export function eventView({ type, at, ...fields }: HistoryEvent, index: number):
     .filter(([key, value]) => value !== undefined && key !== "update" && key !== "shelved")
     .map(([key, value]) => [
       PUBLIC_NAMES[key] ?? key,
-      key === "input" || key === "result" ? decodePayload(value) : key.endsWith("At") ? date(value) : value,
+      key === "input" || key === "result" ? decodePayload(value) : TIMES.includes(key) ? date(value) : value,
     ]);
   const isUpdate = "update" in fields && fields.update;
   return { index, type: isUpdate ? "update_received" : type, at: new Date(at), ...Object.fromEntries(shown) };
