@@ -45,6 +45,12 @@ function doubtAbout(text: string): string {
   return /\d\s*(mo|y)/i.test(text) ? ": months and years vary in length" : "";
 }
 
+/** Exact, for a command that people paste. */
+export function spellDuration(ms: number): string {
+  const [unit, size] = Object.entries(UNIT_MS).findLast(([, size]) => ms % size === 0) ?? ["ms", 1];
+  return `${ms / size}${unit}`;
+}
+
 /** Rounded, for people. */
 export function formatDuration(ms: number): string {
   const [unit, size] = Object.entries(UNIT_MS).findLast(([, size]) => ms >= size) ?? ["ms", 1];

@@ -1,4 +1,4 @@
-import { formatDuration } from "../core/duration.js";
+import { spellDuration } from "../core/duration.js";
 import { expiredBefore, proposeRetention, type Retention } from "../core/retention.js";
 import type { Store } from "../store/store.js";
 import type { Context } from "./context.js";
@@ -34,7 +34,7 @@ export class Purger {
     const { after } = await changeRetention(store, (stored) => proposeRetention(stored, ownMs, store.now()));
     this.proposed = true;
     if (ownMs !== undefined && ownMs < after.ms) {
-      const [kept, own] = [after.ms, ownMs].map(formatDuration);
+      const [kept, own] = [after.ms, ownMs].map(spellDuration);
       host.log.warn(
         {},
         `The namespace keeps closed runs for ${kept}, not ${own}. To shorten that: kinroute retention ${own}`,

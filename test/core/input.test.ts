@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { readSettings } from "../../src/app/settings.js";
-import { formatDuration, parseDuration } from "../../src/core/duration.js";
+import { formatDuration, parseDuration, spellDuration } from "../../src/core/duration.js";
 import { toFailure } from "../../src/core/errors.js";
 import { identityWarning, resolveIdentity, supports } from "../../src/core/families.js";
 import { checkFamily, checkId, checkName, encodeName, quote, shellWord } from "../../src/core/names.js";
@@ -97,6 +97,7 @@ describe("durations", () => {
 
   test("people see the largest unit", () => {
     expect([0, 999, 90_000, 86_400_000].map(formatDuration)).toEqual(["0ms", "999ms", "1.5m", "1d"]);
+    expect([100, 90_000, 25 * 3_600_000, 86_400_000].map(spellDuration)).toEqual(["100ms", "90s", "25h", "1d"]);
   });
 });
 
