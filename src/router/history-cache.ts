@@ -6,8 +6,8 @@ import type { Store } from "../store/store.js";
 import { sizeInMemory } from "./histories.js";
 import { historyPieces } from "./pieces.js";
 
-/** Node lets its heap grow to several times what is live, so this is about a quarter of what a worker may take. */
-const MOST = { runs: 4000, bytes: 100 * 1024 * 1024 };
+/** Node lets its heap grow to several times what is live, so this is a fifth of what a worker may take. */
+const MOST = { runs: 4000, bytes: 80 * 1024 * 1024 };
 /** A live workflow of this size pushes out only runs that are idle, and one is idle after this long. */
 const LARGE_BYTES = 256 * 1024;
 const IDLE_MS = 5000;
