@@ -49,7 +49,7 @@ export class App {
   readonly router: Router;
   /** @internal */
   readonly settings: Settings;
-  private readonly workers: Promise<Worker>[] = [];
+  private readonly workers = new Set<Promise<Worker>>();
   private readonly warnedQueues = new Set<string>();
   private closed: Promise<void> | undefined;
 
@@ -136,13 +136,15 @@ export class App {
       concurrency,
       delegate,
     });
-    this.workers.push(worker);
+    const forget = (): void => void this.workers.delete(worker);
+    this.workers.add(worker);
+    worker.then(({ life }) => life.signal.addEventListener("abort", forget), forget);
     return worker;
   }
 
   /** Stops its workers first, so that no handler loses the database under it. */
   close(): Promise<void> {
-    this.closed ??= Promise.allSettled(this.workers.map(async (worker) => (await worker).stop())).then(() =>
+    this.closed ??= Promise.allSettled([...this.workers].map(async (worker) => (await worker).stop())).then(() =>
       this.router.close(),
     );
     return this.closed;

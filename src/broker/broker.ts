@@ -53,8 +53,8 @@ export interface Broker {
   depth(lane: Lane): Promise<number | undefined>;
   /** Never throws; dropped while disconnected or under an alarm. */
   announce(topic: Topic, items: string[]): void;
-  /** Lasts across reconnects, until `close`. Resolves once notices flow, or at once while disconnected. Never rejects. */
-  listen(topic: Topic, onNotice: (items: string[]) => void): Promise<void>;
+  /** Lasts across reconnects, until `close` or the signal. Resolves once notices flow, or at once while disconnected. Never rejects. */
+  listen(topic: Topic, onNotice: (items: string[]) => void, until?: AbortSignal): Promise<void>;
   status(): { connected: boolean; alarm?: string };
   /** Returns within seconds, under an alarm too. */
   close(): Promise<void>;

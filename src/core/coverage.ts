@@ -1,5 +1,5 @@
 // The missing-worker state. Every view, check and metric gets it from here.
-import { admit, isDrained, type Member, workerStatus } from "./admission.js";
+import { admit, isDrained, isStale, type Member, workerStatus } from "./admission.js";
 import { supports } from "./families.js";
 import { canRead, type Formatted } from "./format.js";
 import type { Kind, Lane, QueueRecord, Route, TaskKind, TaskState, Trouble, WorkerRecord } from "./model.js";
@@ -36,6 +36,11 @@ export function admittedWorkers(fleet: Fleet, { queue, family, format, kind }: L
     .map((member) => member.worker);
 }
 
+/** Those that a sweeper of this format may offer again. A worker in trouble counts, since that may be a missing queue. */
+export function coveredLanes(fleet: Fleet, sweeper: Formatted, lanes: Lane<TaskKind>[]): Lane[] {
+  return (lanes as Lane[]).filter((lane) => canRead(sweeper, lane) && admittedWorkers(fleet, lane).length > 0);
+}
+
 /** What keeps the worker from taking tasks of the lane, by its own account. */
 export function findTrouble(worker: WorkerRecord, lane: Pick<Lane, "kind" | "family">): Trouble | undefined {
   return worker.troubles?.find(
@@ -70,13 +75,13 @@ export function findGap(fleet: Fleet, route: Route & Formatted, kinds: readonly 
     supports(candidate, route.family) && kinds.some((kind) => candidate.kinds.includes(kind));
   const fitting = fleet.workers.filter((worker) => worker.queue === route.queue && fits(worker));
   const workers = fitting.filter((worker) => canRead(worker, route));
-  const stale = workers.find((worker) => workerStatus({ worker, queue }, fleet.now) === "stale");
+  const stale = workers.find((worker) => isStale(worker, fleet.now));
   const draining = workers.find(
     (worker) => workerStatus({ worker, queue }, fleet.now) === "draining" && !worker.stopping,
   );
   const gone = queue?.builds.findLast((build) => fits(build) && canRead(build, route));
   const outdated =
-    fitting.find((worker) => !canRead(worker, route) && workerStatus({ worker, queue }, fleet.now) !== "stale") ??
+    fitting.find((worker) => !canRead(worker, route) && !isStale(worker, fleet.now)) ??
     (gone ? undefined : queue?.builds.findLast(fits));
 
   const gap = (cause: Cause, why: string, remedy: string): Gap => {

@@ -31,6 +31,11 @@ export class Dispatcher {
     }
   }
 
+  /** Second hints, for tasks whose turn has come once already. */
+  sendAhead(tasks: Task[]): void {
+    this.send(tasks.map((task) => ({ ahead: "lost", ...hintOf(task) })));
+  }
+
   send(hints: Hint[]): void {
     if (hints.length === 0) return;
     const sent: Promise<unknown> = this.publish(hints)

@@ -1,8 +1,7 @@
 import { LRUCache } from "lru-cache";
-import { admittedWorkers } from "../core/coverage.js";
-import { canRead } from "../core/format.js";
+import { admittedWorkers, coveredLanes } from "../core/coverage.js";
 import { formatKey, type Lane, type Task } from "../core/model.js";
-import { aheadOf, type Branch, branchesOf, branchKey } from "../core/priorities.js";
+import { aheadOf, branchesOf, branchKey } from "../core/priorities.js";
 import { isSuspect, resend } from "../core/tasks.js";
 import type { Context } from "./context.js";
 import { type Dispatcher, hintOf } from "./dispatcher.js";
@@ -52,12 +51,8 @@ export class LostHints {
     const [fleet, routes] = await Promise.all([this.registry.fleet(), store.routes()]);
     const listed = new Set(routes.flatMap(branchesOf).map(branchKey));
     // A blocked backlog is left alone: there is no evidence about it, and nobody to send it to.
-    // A worker in trouble counts here, since its trouble may be the very queue that this makes again.
-    const covered = (waiting as Lane[]).filter(
-      (lane) => canRead(this.context, lane) && admittedWorkers(fleet, lane).length > 0,
-    );
+    const covered = coveredLanes(fleet, this.context, waiting);
     const mend = async (lane: Lane): Promise<void> => {
-      await this.hurryRecovered(lane);
       const depth = await broker.depth(lane);
       if (depth === undefined || !listed.has(branchKey(lane))) await this.dispatcher.open(lane);
       const able = admittedWorkers(fleet, lane);
@@ -66,7 +61,7 @@ export class LostHints {
       const suspects = await this.suspects(lane, lostBefore, await this.stepsLostBefore(lane, lostBefore));
       const resent = await this.resend(busy ? this.unmoved(lane, suspects) : suspects);
       // Their turn has gone by, and the new hints are at the end of the line.
-      if (depth) this.sendAhead(resent);
+      if (depth) this.dispatcher.sendAhead(resent);
       // Outdated workers know no other priority's queue.
       if (!lane.priority) this.outnumber(resent, admittedWorkers(fleet, { ...lane, format: 1 }).length - able.length);
     };
@@ -74,21 +69,6 @@ export class LostHints {
     const errors: unknown[] = [];
     for (const lane of this.turns.take(covered)) await mend(lane).catch((error) => errors.push(error));
     if (errors.length > 0) throw errors[0];
-  }
-
-  /**
-   * A task that lost its lease must not depend on one second hint, nor on the process that was to send it. While it waits
-   * and its branch is empty it gets another, which takes no write. A branch that is not served stays full, and gets no more.
-   */
-  private async hurryRecovered(lane: Lane): Promise<void> {
-    const { store, broker } = this.context;
-    const waiting = await store.recovered(lane, store.now() - HINT_GRACE_MS, HINTS_PER_PASS);
-    const branch: Lane & Branch = { ...lane, ahead: "lost" };
-    if (waiting.length > 0 && !(await broker.depth(branch))) this.sendAhead(waiting);
-  }
-
-  private sendAhead(tasks: Task[]): void {
-    this.dispatcher.send(tasks.map((task) => ({ ahead: "lost", ...hintOf(task) })));
   }
 
   /**

@@ -11,8 +11,8 @@ import { Orphans } from "./orphans.js";
 import { Parking } from "./parking.js";
 import { Post } from "./post.js";
 import { Questions } from "./questions.js";
-import type { Assignment, Registration } from "./registry.js";
-import { Registry } from "./registry.js";
+import { Recovered } from "./recovered.js";
+import { type Assignment, type Registration, Registry } from "./registry.js";
 import { Mover } from "./rollouts/mover.js";
 import { Rollouts } from "./rollouts/rollouts.js";
 import { RunCalls } from "./runs.js";
@@ -38,13 +38,14 @@ export class Router extends EventEmitter<Happenings> {
   readonly updates: Updates;
   readonly questions: Questions;
   readonly lostHints: LostHints;
+  readonly recovered: Recovered;
+  readonly orphans: Orphans;
   readonly parking: Parking;
   readonly rollouts: Rollouts;
   /** Started by a worker or a server. */
   readonly sweeper: Sweeper;
   closing = false;
   private readonly committer: Committer;
-  private readonly orphans: Orphans;
   private logging = false;
 
   constructor(context: Context) {
@@ -62,19 +63,11 @@ export class Router extends EventEmitter<Happenings> {
     this.updates = new Updates(context, post, this.registry, this.waiters);
     this.questions = new Questions(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
+    this.recovered = new Recovered(context, this.registry, this.dispatcher);
     this.orphans = new Orphans(context, this.committer, this.registry);
     this.parking = new Parking(context, this.registry, this.dispatcher, this.tasks);
     this.rollouts = new Rollouts(context, this.registry, new Mover(this));
-    this.sweeper = new Sweeper(
-      context,
-      this.registry,
-      this.deliveries,
-      this.lostHints,
-      this.orphans,
-      this.parking,
-      this.schedules,
-      this.rollouts,
-    );
+    this.sweeper = new Sweeper(context, this);
     this.on("fact", (fact) => this.rollouts.counting.countFact(fact));
     this.on("closed", (run, buildId) => this.rollouts.counting.countClose(run, buildId));
     this.on("delayed", (task) => this.deliveries.expect(task));

@@ -11,6 +11,7 @@ import type { Deliveries } from "./deliveries.js";
 import type { LostHints } from "./lost-hints.js";
 import type { Orphans } from "./orphans.js";
 import type { Parking } from "./parking.js";
+import type { Recovered } from "./recovered.js";
 import type { Registry } from "./registry.js";
 import { Purger } from "./retention.js";
 import type { Rollouts } from "./rollouts/rollouts.js";
@@ -23,19 +24,25 @@ const PATIENCE_MS = 2000;
 const FORGET_STALE_WORKER_MS = 3_600_000;
 const OUTAGE_MS = 60_000;
 
+/** Those of the router that it keeps going. */
+interface Parts {
+  registry: Registry;
+  deliveries: Deliveries;
+  lostHints: LostHints;
+  recovered: Recovered;
+  orphans: Orphans;
+  parking: Parking;
+  schedules: Schedules;
+  rollouts: Rollouts;
+}
+
 /**
  * Upkeep. It runs in every worker and server and needs no leader, since each of its writes is checked against
  * the stored task. Each duty has its own loop, and gives true when it has more to do at once.
  */
 export class Sweeper {
   private readonly context: Context;
-  private readonly registry: Registry;
-  private readonly deliveries: Deliveries;
-  private readonly lostHints: LostHints;
-  private readonly orphans: Orphans;
-  private readonly parking: Parking;
-  private readonly rollouts: Rollouts;
-  private readonly schedules: Schedules;
+  private readonly parts: Parts;
   private readonly purger: Purger;
   private readonly turns = { delayed: new Turns(), leased: new Turns() };
   private readonly waking = new Set<string>();
@@ -43,30 +50,16 @@ export class Sweeper {
   private startedAt = 0;
   private tidiedAt: number | undefined;
 
-  constructor(
-    context: Context,
-    registry: Registry,
-    deliveries: Deliveries,
-    lostHints: LostHints,
-    orphans: Orphans,
-    parking: Parking,
-    schedules: Schedules,
-    rollouts: Rollouts,
-  ) {
+  constructor(context: Context, parts: Parts) {
     this.context = context;
-    this.registry = registry;
-    this.deliveries = deliveries;
-    this.lostHints = lostHints;
+    this.parts = parts;
     this.purger = new Purger(context);
-    this.orphans = orphans;
-    this.parking = parking;
-    this.schedules = schedules;
-    this.rollouts = rollouts;
   }
 
   start(): void {
     if (this.loops.length > 0) return;
     const { host, store, leaseMs } = this.context;
+    const { lostHints, recovered, orphans, parking, schedules, rollouts } = this.parts;
     const loop = (name: string, everyMs: number, pass: () => Promise<unknown>): Loop =>
       new Loop(host, name, () => everyMs, pass);
     this.startedAt = host.elapsed();
@@ -75,16 +68,17 @@ export class Sweeper {
     void retention.now();
     this.loops = [
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
-      loop("Starting scheduled runs", 1000, () => this.schedules.fireDue()),
+      loop("Starting scheduled runs", 1000, () => schedules.fireDue()),
       loop("Expiring leases", Math.min(1000, leaseMs / 2), () => this.wakeDue("leased")),
-      loop("Replacing lost hints", 1000, () => this.lostHints.replace()),
-      loop("Bringing parked tasks back", 1000, () => this.parking.openGates()),
-      loop("Parking paused tasks", 2000, () => this.parking.parkBacklog()),
-      loop("Giving early runs a family", 2000, () => this.orphans.adopt()),
+      loop("Hurrying recovered tasks", 1000, () => recovered.hurry()),
+      loop("Replacing lost hints", 1000, () => lostHints.replace()),
+      loop("Bringing parked tasks back", 1000, () => parking.openGates()),
+      loop("Parking paused tasks", 2000, () => parking.parkBacklog()),
+      loop("Giving early runs a family", 2000, () => orphans.adopt()),
       loop("Ending abandoned transactions", 2000, abandonedEnder(this.context)),
       loop("Tidying the fleet", 5000, () => this.tidyFleet()),
       retention,
-      ...this.rollouts.start(),
+      ...rollouts.start(),
       loop("Migrating the namespace", 10_000, () => store.migrate()),
     ];
   }
@@ -110,7 +104,7 @@ export class Sweeper {
     let won = 0;
     const wake = async ({ id }: Task): Promise<void> => {
       this.waking.add(id);
-      if (await this.deliveries.wake(id, true).finally(() => this.waking.delete(id))) won++;
+      if (await this.parts.deliveries.wake(id, true).finally(() => this.waking.delete(id))) won++;
     };
     await within(host, PATIENCE_MS, Promise.all(fresh.map(wake)));
     // A sweeper that lost most of its batch to another rests, rather than collide with it at every pass.
@@ -118,7 +112,7 @@ export class Sweeper {
   }
 
   async tidyFleet(): Promise<void> {
-    const { registry } = this;
+    const { registry } = this.parts;
     const { now, queues, workers } = await registry.fleet();
     // Just after an outage everyone looks long gone, and their records are what shows that they have come back.
     const afterOutage = now - (this.tidiedAt ?? now) > OUTAGE_MS;

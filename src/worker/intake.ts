@@ -1,6 +1,6 @@
 import type { Delivery } from "../broker/broker.js";
 import { toFailure } from "../core/errors.js";
-import type { Kind, Lane, Trouble } from "../core/model.js";
+import { formatKey, type Kind, type Lane, routeKey, type Trouble } from "../core/model.js";
 import { type Branch, branchKey, rankOf } from "../core/priorities.js";
 import type { Context } from "../router/context.js";
 import { Precedence } from "./precedence.js";
@@ -11,6 +11,9 @@ export const HAND_BACK_MS = 1000;
 const MOST_PREFETCH = 1000;
 /** A feed that consumes again keeps its turn this long, for the hints that it handed back to return. */
 const RETURN_MS = 100;
+
+/** Stands in for the hint of a task that is taken without one. */
+const noHint = (): Delivery => ({ redelivered: false, ack() {}, giveBack() {} });
 
 export interface IntakeOwner {
   /** Holds a slot until it calls `free`. Hints of one round share a request id, and no task comes twice in a round. */
@@ -40,6 +43,8 @@ export class Intake {
   private readonly slots: number;
   private readonly owner: IntakeOwner;
   private readonly feeds = new Map<string, Feed>();
+  /** By lane, the feeds that consume nothing, and get their tasks by `offer`. */
+  private readonly offered = new Map<string, Feed>();
   /** Feeds with buffered hints, or with hints on their way back. */
   private readonly turns = new Precedence<Feed>();
   private readonly sources = new WeakMap<Delivery, Feed>();
@@ -64,10 +69,25 @@ export class Intake {
       this.feeds.delete(key);
       this.paused.delete(feed);
     }
+    for (const [key, feed] of leaving.length > 0 ? this.offered : []) {
+      this.offered.delete(key);
+      this.turns.delete(feed);
+    }
     for (const [key, feed] of wanted) if (!this.feeds.has(key)) this.feeds.set(key, feed);
     await Promise.all(leaving.map(([, feed]) => this.cancel(feed)));
     const idle = [...this.feeds.values()].filter((feed) => !feed.consumer && !this.paused.has(feed));
     return (await Promise.all(idle.map((feed) => this.consume(feed)))).every(Boolean);
+  }
+
+  /** Tasks that lost their lease and still wait. They replace those last offered, and are never handed back. */
+  offer(lane: Lane, taskIds: string[]): void {
+    const follows = [...this.feeds.values()].some((feed) => routeKey(feed.lane) === routeKey(lane));
+    if (!follows || taskIds.length === 0) return;
+    const feed = this.offered.get(formatKey(lane)) ?? this.feedOf({ ...lane, ahead: "lost" }, 0);
+    this.offered.set(formatKey(lane), feed);
+    feed.buffer = taskIds.slice(0, this.slots).map((taskId) => ({ hint: noHint(), taskId, at: Infinity }));
+    this.turns.add(feed);
+    this.pumpSoon();
   }
 
   /** The routes that it should consume and cannot. */

@@ -2,7 +2,7 @@ import { defines, type Vitals, type WorkerStatus } from "../core/admission.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { isRefusal, toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
-import { type Identity, KINDS, type Kind } from "../core/model.js";
+import { type Identity, KINDS, type Kind, type Lane, type Task } from "../core/model.js";
 import { invalid } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
 import type { Assignment, Registration } from "../router/registry.js";
@@ -33,6 +33,8 @@ export class Worker {
   readonly id: string;
   readonly queue: string;
   readonly identity: Identity;
+  /** @internal Aborted once it has stopped. */
+  readonly life = new AbortController();
   private readonly router: Router;
   private readonly registration: Registration;
   private readonly intakes: Record<Kind, Intake>;
@@ -57,8 +59,10 @@ export class Worker {
     router.logFailures();
     try {
       const { broker } = router.context;
-      await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds));
-      await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now());
+      const { signal } = worker.life;
+      await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds), signal);
+      await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now(), signal);
+      router.recovered.takers.add(worker.takeRecovered);
       if (worker.registration.kinds.includes("workflow")) {
         worker.registration.answers = await router.questions.answerAs(spec.id, answerers(router.context, spec));
       }
@@ -102,11 +106,7 @@ export class Worker {
       id,
       intakes: this.intakes,
       phase: () => this.phase,
-      serves: (task) =>
-        this.status === "active" &&
-        task.queue === queue &&
-        supports(spec, task.family) &&
-        defines(this.registration, task),
+      serves: this.serves,
       checkIn: () => this.heartbeat.now(),
       onOutage: () => {
         this.withdraw();
@@ -152,6 +152,17 @@ export class Worker {
     this.stopped ??= this.shutDown();
     return this.stopped;
   }
+
+  private readonly serves = (task: Task): boolean =>
+    this.status === "active" &&
+    task.queue === this.queue &&
+    supports(this.identity, task.family) &&
+    defines(this.registration, task);
+
+  private readonly takeRecovered = (lane: Lane, tasks: Task[]): void => {
+    const taskIds = tasks.filter(this.serves).map(({ id }) => id);
+    this.intakes[lane.kind].offer(lane, taskIds);
+  };
 
   private async beat(): Promise<void> {
     const before = this.assignment?.status;
@@ -222,9 +233,11 @@ export class Worker {
     await within(host, LAST_REPORTS_MS, this.runner.idle());
     this.phase = "stopped";
     this.router.questions.leave(this.id);
+    this.router.recovered.takers.delete(this.takeRecovered);
     await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop(), this.delegate?.close()]);
     await tasks.deregister(this.id).catch((error) => {
       host.log.warn({ error: toFailure(error).message }, "The worker could not sign off; it will go stale");
     });
+    this.life.abort();
   }
 }

@@ -209,6 +209,9 @@ describe.each(Object.entries(servers))("the %s broker", (_name, server) => {
     const heard: string[] = [];
     await one.listen("closed", (items) => heard.push(`one: ${items}`));
     await one.listen("closed", (items) => heard.push(`one again: ${items}`));
+    const gone = new AbortController();
+    await one.listen("closed", (items) => heard.push(`gone: ${items}`), gone.signal);
+    gone.abort();
     await two.listen("closed", (items) => heard.push(`two: ${items}`));
     await two.listen("fleet", (items) => heard.push(`fleet: ${items}`));
     sender.announce("aborted", ["t"]);

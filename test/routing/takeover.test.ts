@@ -23,14 +23,18 @@ async function stage() {
   await on.start(note, "first");
   await swallowHint(app, lane);
   const [{ taskId }] = await on.tasks();
+  const serve = () => on.serve("v1", [note], { concurrency: 1 });
   return {
     app,
+    host,
     worker,
     taskId,
     fill: () => times(BACKLOG, () => on.start(note, "waiting")),
     ahead: () => app.router.context.broker.depth({ ...lane, ahead: "lost" } as typeof lane),
+    order,
+    serve,
     async expectEarly() {
-      await on.serve("v1", [note], { concurrency: 1 });
+      await serve();
       await until(() => expect(order.length).toBeGreaterThanOrEqual(20));
       expect(order.slice(0, 20)).toContain("first");
     },
@@ -39,7 +43,7 @@ async function stage() {
 
 test("a lost second hint is replaced by any sweeper, and one that waits is not", async () => {
   const { app, worker, taskId, fill, ahead, expectEarly } = await stage();
-  const { sweeper, lostHints, context } = app.router;
+  const { sweeper, recovered, context } = app.router;
   await worker.own(taskId);
   await fill();
   const { publish } = context.broker;
@@ -53,14 +57,22 @@ test("a lost second hint is replaced by any sweeper, and one that waits is not",
 
   const sent = vi.spyOn(context.broker, "publish");
   await until(async () => {
-    await lostHints.replace();
+    await recovered.hurry();
     expect(await ahead()).toBeGreaterThan(0);
   });
   await app.router.dispatcher.idle();
   sent.mockClear();
-  await lostHints.replace();
+  await recovered.hurry();
   expect(sent).not.toHaveBeenCalled();
   await expectEarly();
+});
+
+test("a worker takes a task that lost its lease, although no hint for it gets through", async () => {
+  const { app, host, worker, taskId, order, serve } = await stage();
+  await worker.own(taskId);
+  for (const { router } of [app, host]) vi.spyOn(router.context.broker, "publish").mockResolvedValue([]);
+  await serve();
+  await until(() => expect(order).toEqual(["first"]));
 });
 
 test("a task whose turn went by with its hint does not queue a second time", async () => {

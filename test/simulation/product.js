@@ -30,7 +30,7 @@ export const GUARDS = {
   // A pause holds, is sharp, and strands nothing. A limit holds, also between processes, and its permits come back.
   pause: ["core/parking.js", "findPause(queue, task, draft.now)", "undefined"],
   sharp: ["ops/commands/parking.js", "await registry.replaceEpochs(queue);", ""],
-  gates: ["router/sweeper.js", "this.parking.openGates()", "false"],
+  gates: ["router/sweeper.js", "parking.openGates()", "false"],
   permit: ["core/parking.js", "draft.gates.add(gate);", ""],
   leak: ["core/permits.js", "concurrency - gate.leased", "concurrency - gate.leased - Math.min(gate.version, 1)"],
   // A reset keeps results, keys, signals and children. A patch keeps its answer.

@@ -10,7 +10,7 @@ const nameOf = (lane: Lane): string => queueName("memory", lane);
 export class MemoryExchange {
   readonly #soon: Soon;
   readonly #queues = new Map<string, Queue>();
-  readonly #listeners: { client: Client; topic: Topic; onNotice(items: string[]): void }[] = [];
+  readonly #listeners = new Set<{ client: Client; topic: Topic; onNotice(items: string[]): void }>();
 
   constructor(soon: Soon = setImmediate) {
     this.#soon = (run) => soon(run);
@@ -47,12 +47,16 @@ export class MemoryExchange {
       depth: async (lane) => queues().get(nameOf(lane))?.depth,
       announce: (topic, items) => {
         if (!client.open || items.length === 0) return;
-        for (const listener of this.#listeners.filter((each) => each.topic === topic)) {
+        for (const listener of [...this.#listeners].filter((each) => each.topic === topic)) {
           const copy = [...items];
           this.#soon(() => listener.client.open && listener.onNotice(copy));
         }
       },
-      listen: async (topic, onNotice) => void this.#listeners.push({ client, topic, onNotice }),
+      listen: async (topic, onNotice, until) => {
+        const listener = { client, topic, onNotice };
+        this.#listeners.add(listener);
+        until?.addEventListener("abort", () => this.#listeners.delete(listener));
+      },
       status: () => ({ connected: client.open }),
       close: async () => {
         client.open = false;

@@ -79,8 +79,9 @@ export async function openRabbitBroker({
       if (items.length > 0 && reconnector.pair?.publisher.alarm === undefined)
         reconnector.pair?.notices.announce(topic, items);
     },
-    async listen(topic, onNotice) {
-      listeners.set(topic, [...(listeners.get(topic) ?? []), onNotice]);
+    async listen(topic, onNotice, until) {
+      listeners.set(topic, (listeners.get(topic) ?? new Set()).add(onNotice));
+      until?.addEventListener("abort", () => listeners.get(topic)?.delete(onNotice));
       await reconnector.pair?.notices.bind();
     },
     plain: () => pair().plain,

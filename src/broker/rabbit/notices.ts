@@ -15,7 +15,7 @@ const INBOX = {
 };
 const REBIND_MS = 10_000;
 
-export type Listeners = Map<Topic, ((items: string[]) => void)[]>;
+export type Listeners = Map<Topic, Set<(items: string[]) => void>>;
 
 /** Sends notices on the publishing connection, and receives them on the consuming one. */
 export class Notices {

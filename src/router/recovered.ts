@@ -1,0 +1,52 @@
+// A task that lost its lease must not depend on one second hint, on the process that was to send it, or on a RabbitMQ that
+// is failing over. While it waits, it is offered again at every pass, which takes no write.
+import { coveredLanes } from "../core/coverage.js";
+import type { Lane, Task } from "../core/model.js";
+import type { Branch } from "../core/priorities.js";
+import { within } from "../runtime/host.js";
+import type { Context } from "./context.js";
+import type { Dispatcher } from "./dispatcher.js";
+import type { Registry } from "./registry.js";
+import { Turns } from "./turns.js";
+
+/** Until then its own hints are likely to do, and a second claim would only collide with theirs. */
+const GRACE_MS = 2000;
+const TASKS_PER_LANE = 1000;
+const BROKER_PATIENCE_MS = 500;
+
+export class Recovered {
+  /** The workers of this process, which need no hint. */
+  readonly takers = new Set<(lane: Lane, tasks: Task[]) => void>();
+  private readonly context: Context;
+  private readonly registry: Registry;
+  private readonly dispatcher: Dispatcher;
+  private readonly turns = new Turns();
+
+  constructor(context: Context, registry: Registry, dispatcher: Dispatcher) {
+    this.context = context;
+    this.registry = registry;
+    this.dispatcher = dispatcher;
+  }
+
+  async hurry(): Promise<void> {
+    const { store, host } = this.context;
+    const by = store.now() - GRACE_MS;
+    const waiting = await store.lanes("ready", by);
+    if (waiting.length === 0) return;
+    const covered = coveredLanes(await this.registry.fleet(), this.context, waiting);
+    const hinted: Promise<void>[] = [];
+    for (const lane of this.turns.take(covered)) {
+      const tasks = await store.recovered(lane, by, TASKS_PER_LANE);
+      if (tasks.length === 0) continue;
+      for (const take of this.takers) take(lane, tasks);
+      hinted.push(this.hint(lane, tasks).catch(() => {}));
+    }
+    await within(host, BROKER_PATIENCE_MS, Promise.all(hinted));
+  }
+
+  /** A branch that is not served stays full, and gets no more. */
+  private async hint(lane: Lane, tasks: Task[]): Promise<void> {
+    const branch: Lane & Branch = { ...lane, ahead: "lost" };
+    if (!(await this.context.broker.depth(branch))) this.dispatcher.sendAhead(tasks);
+  }
+}
