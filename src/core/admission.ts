@@ -101,7 +101,7 @@ export function admit(
   lane: Lane<TaskKind> & { type?: string },
   now: number,
 ): Refusal | undefined {
-  if (!member || workerStatus(member, now) === "stale") return notRegistered();
+  if (!member || isStale(member.worker, now)) return notRegistered();
   const { worker } = member;
   if (worker.queue !== lane.queue) {
     return refuse("task_queue_mismatch", `The task is on queue ${quote(lane.queue)}, not ${quote(worker.queue)}.`);

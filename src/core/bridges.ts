@@ -1,6 +1,6 @@
 // An AMQP queue's consumers state no build, so the queue stands for one: that of the first bridge to name it.
 // This outlasts the bridge, since the consumers may, and ends when the build is retired and gone.
-import { workerStatus } from "./admission.js";
+import { isStale } from "./admission.js";
 import { BUILDS_PER_QUEUE } from "./limits.js";
 import type { BridgeQueue, QueueRecord, WorkerRecord } from "./model.js";
 import { invalid, quote } from "./names.js";
@@ -32,9 +32,7 @@ export function unreserve(queue: QueueRecord, isGone: (buildId: string) => boole
 /** A build keeps its list while its workers are away, so that its activities wait for them. */
 export function unbridgedTypes(queue: QueueRecord, workers: WorkerRecord[], now: number): QueueRecord["unbridged"] {
   if (!queue.bridgeQueues?.length) return undefined;
-  const staying = workers.filter(
-    (worker) => worker.types && !worker.stopping && workerStatus({ worker, queue }, now) !== "stale",
-  );
+  const staying = workers.filter((worker) => worker.types && !worker.stopping && !isStale(worker, now));
   return queue.builds.flatMap(({ buildId }) => {
     const own = staying.filter((worker) => worker.buildId === buildId);
     if (own.length === 0) return queue.unbridged?.find((known) => known.buildId === buildId) ?? [];

@@ -44,6 +44,11 @@ export interface Commit {
   queues: [name: string, version: number][];
 }
 
+/** The tasks that exist after it, as it leaves them. */
+export function savedTasks({ newTasks, changedTasks }: Commit): Task[] {
+  return [...newTasks, ...changedTasks.map(({ task }) => task)];
+}
+
 export function emptyCommit(): Commit {
   return {
     grants: [],

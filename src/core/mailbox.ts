@@ -1,6 +1,6 @@
 import type { SignalReceived } from "./events.js";
 
-export interface Tally {
+export interface Unread {
   count: number;
   bytes: number;
 }
@@ -23,7 +23,7 @@ export class Mailbox {
     return this.known().map(({ letter }) => letter);
   }
 
-  get tally(): Tally {
+  get tally(): Unread {
     if (this.knownFrom === 0) return { count: this.letters.size, bytes: this.bytes };
     const known = this.known();
     return { count: known.length, bytes: known.reduce((sum, { bytes }) => sum + bytes, 0) };

@@ -3,7 +3,7 @@ import { type Draft, STALE, type Stale } from "./draft.js";
 import { unsupportedFormat } from "./format.js";
 import type { Message, Task } from "./model.js";
 import { quote } from "./names.js";
-import { adopt } from "./reset.js";
+import { takeOver } from "./reset.js";
 import type { RunState } from "./run-state.js";
 import { cancel, tell, terminate, terminateOrphans } from "./runs.js";
 import { stop } from "./tasks.js";
@@ -13,7 +13,7 @@ type Delivery<M> = (draft: Draft, state: RunState, message: M, dueAt: number) =>
 const DELIVERIES: { [M in Message as M["type"]]: Delivery<M> } = {
   cancel,
   terminate,
-  adopt,
+  adopt: takeOver,
   stop: (draft, _, { taskId }) => stop(draft, taskId),
   // It counts as fired when it was due, so that the workflow's clock does not depend on when a sweeper looked.
   timer: (draft, state, { step }, dueAt) =>

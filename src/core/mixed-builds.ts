@@ -1,6 +1,6 @@
 // One build id stands for one code. Workers of a build may each run a part of it, so only what both define is compared.
 import { createHash } from "node:crypto";
-import { workerStatus } from "./admission.js";
+import { isStale } from "./admission.js";
 import { KINDS, type Kind, type WorkerRecord } from "./model.js";
 import { quote, UNVERSIONED } from "./names.js";
 
@@ -21,7 +21,7 @@ export function mixedBuilds(workers: WorkerRecord[], now: number): MixedBuild[] 
   const found = new Map<string, MixedBuild>();
   for (const worker of workers) {
     const { id, queue, buildId, stopping } = worker;
-    if (buildId === UNVERSIONED || stopping || workerStatus({ worker, queue: undefined }, now) === "stale") continue;
+    if (buildId === UNVERSIONED || stopping || isStale(worker, now)) continue;
     for (const { kind, type, digest } of KINDS.flatMap((each) => digestsOf(worker, each))) {
       const build = `${queue}\n${buildId}`;
       const key = `${build}\n${kind}\n${type}`;

@@ -12,6 +12,11 @@ import { shortfall } from "./shortfall.js";
 /** A build that has had no worker for this long is gone rather than restarting. */
 const ABANDONED_MS = 5 * 60_000;
 
+/** Stands for a record that has never been written. */
+export function blankQueue(name: string): QueueRecord {
+  return { name, version: 0, builds: [] };
+}
+
 export function pin(
   queue: QueueRecord | undefined,
   workflowId: string | undefined,

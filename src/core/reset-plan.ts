@@ -5,7 +5,7 @@ import type { Run } from "./model.js";
 import { quote } from "./names.js";
 import type { RunState } from "./run-state.js";
 import { buildOf } from "./selection.js";
-import { type Command, kindOf, type StepOutcome } from "./steps/index.js";
+import { type Command, kindOf, noSuchStep, type StepOutcome } from "./steps/index.js";
 
 /** Neither: the step whose failure ended the run. */
 export interface ResetPoint {
@@ -111,10 +111,7 @@ function onlyStep({ type: name, queue, input, start }: Run): PastStep["command"]
 
 function fromStep(state: RunState, steps: PastStep[], step: number): ResetPlan | ResetRefusal {
   const first = steps[step - 1];
-  if (!first) {
-    const has = steps.length === 0 ? "has no step yet" : `has steps 1 to ${steps.length}`;
-    return { reason: "no_such_step", message: `There is no step ${step}: the run ${has}.` };
-  }
+  if (!first) return { reason: "no_such_step", message: noSuchStep(step, steps.length) };
   // Work that completed beside a step that did not cannot depend on it, and was not asked for.
   const beside = (other: PastStep): boolean =>
     isWork(first) && !succeeded(first) && isWork(other) && other.seen <= first.outcomeIndex;

@@ -98,7 +98,11 @@ function offerOpenSteps(draft: Draft, state: RunState): void {
 }
 
 /** A reset parent takes a child over. One that ended badly goes on from its own failure; otherwise it says how it ended. */
-export function adopt(draft: Draft, child: RunState, { parent, family, stopping }: Message & { type: "adopt" }): void {
+export function takeOver(
+  draft: Draft,
+  child: RunState,
+  { parent, family, stopping }: Message & { type: "adopt" },
+): void {
   const isOwn = child.run.start.parent?.runId === parent.runId;
   if (child.running) {
     if (!isOwn) draft.append(child, { type: "run_adopted", parent, format: 2 });

@@ -1,5 +1,5 @@
 // Which workers can be asked a question about a run.
-import { defines, findBuild, workerStatus } from "./admission.js";
+import { defines, findBuild, isStale, workerStatus } from "./admission.js";
 import { type Cause, type Fleet, findGap, findQueue, type Gap, membersOf } from "./coverage.js";
 import { KinrouteError } from "./errors.js";
 import { supports } from "./families.js";
@@ -30,9 +30,8 @@ function belongs(worker: WorkerRecord, audience: Audience): boolean {
 /** Those that are up, drained or not. One that is stopping may be gone before it has answered. */
 export function liveWorkers(fleet: Fleet, audience: Audience): WorkerRecord[] {
   return membersOf(fleet, audience.queue)
-    .filter((member) => workerStatus(member, fleet.now) !== "stale")
     .map(({ worker }) => worker)
-    .filter((worker) => !worker.stopping && belongs(worker, audience));
+    .filter((worker) => !isStale(worker, fleet.now) && !worker.stopping && belongs(worker, audience));
 }
 
 /**

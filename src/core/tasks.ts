@@ -1,6 +1,6 @@
 // The life of a task: delayed → ready → leased → finished, or back to ready, or dead. A claim may park it.
 
-import { admit, type Member, takesType, unknownType, workerStatus } from "./admission.js";
+import { admit, isStale, type Member, takesType, unknownType } from "./admission.js";
 import { applyDecision } from "./decisions.js";
 import { type Draft, STALE, type Stale, type TaskResult } from "./draft.js";
 import { formatDuration } from "./duration.js";
@@ -295,7 +295,7 @@ function lapse(draft: Draft, task: Leased, owner: WorkerRecord | undefined): Ref
   const sameProcess = owner !== undefined && (owner.registeredAt ?? 0) <= lease.grantedAt + CLOCK_SLACK_MS;
   if (task.at >= dueAt && sameProcess) {
     if (owner.heartbeatAt >= dueAt) return timeOut(draft, task);
-    const mayBeAlive = workerStatus({ worker: owner, queue: undefined }, draft.now) !== "stale";
+    const mayBeAlive = !isStale(owner, draft.now);
     if (mayBeAlive && draft.now < dueAt + lease.durationMs) {
       draft.change(task, { at: draft.now + OVERDUE_LOOK_MS });
       return undefined;

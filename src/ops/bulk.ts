@@ -4,7 +4,7 @@ import { z } from "zod";
 import { findBlock, findGap } from "../core/coverage.js";
 import { awaitsBeginning } from "../core/delays.js";
 import { hasCode } from "../core/errors.js";
-import { type Lane, laneKey, type Run, type Task } from "../core/model.js";
+import { formatKey, type Lane, type Run, type Task } from "../core/model.js";
 import { type Selector, stillMatches } from "../core/selection.js";
 import { requeue } from "../core/tasks.js";
 import type { Router } from "../router/router.js";
@@ -32,7 +32,7 @@ export class Destinations {
 
   add({ kind, queue, family, format }: Lane): void {
     const lane = { kind, queue, family, format };
-    this.lanes.set(`${laneKey(lane)}\n${format}`, lane);
+    this.lanes.set(formatKey(lane), lane);
   }
 
   async warnings({ registry }: Router): Promise<string[]> {

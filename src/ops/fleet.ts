@@ -115,14 +115,6 @@ export type BuildsView = z.infer<typeof BuildsView>;
 
 const total = (rows: { count: number }[]): number => rows.reduce((sum, row) => sum + row.count, 0);
 
-/** An idle route without a worker is what a finished rollout leaves behind, and no cause for alarm. */
-export function hasWork(route: RouteView): boolean {
-  return (
-    route.openRuns + route.readyTasks + route.delayedTasks + route.deadTasks + route.pausedTasks + route.limitedTasks >
-    0
-  );
-}
-
 export function routeViews({ fleet, routes, counts }: Snapshot, queue?: string): RouteView[] {
   const byRoute = new Map<string, Route & Counts>();
   const rowsOf = (route: Route): Counts => {

@@ -6,7 +6,7 @@ import { commandLine, invalid, quote } from "../core/names.js";
 import { PAGE_BYTES, type RunHead } from "../core/pages.js";
 import { eventBytes, RunState } from "../core/run-state.js";
 import { runNotFound } from "../core/runs.js";
-import { readRuns as readRecords } from "../router/histories.js";
+import { readRuns } from "../router/histories.js";
 import { withOutcomes } from "../router/outcomes.js";
 import { historyPieces } from "../router/pieces.js";
 import type { Router } from "../router/router.js";
@@ -29,7 +29,7 @@ export async function pickRun({ context: { store } }: Router, current: Run, runI
 }
 
 /** The current run of an id, then its earlier ones, the latest first. */
-export function readRuns(
+export function listRunsOfId(
   { context: { store } }: Router,
   current: Run,
   page: PageOptions,
@@ -47,7 +47,7 @@ export function readRuns(
 
 /** The run of a head, with its input and its outcome. */
 export async function readWholeRun(store: Store, head: RunHead): Promise<Run> {
-  const [run] = await readRecords(store, [head]);
+  const [run] = await readRuns(store, [head]);
   if (!run) throw runNotFound(head.workflowId);
   return run;
 }

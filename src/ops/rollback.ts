@@ -3,6 +3,7 @@ import { buildsOf } from "../core/admission.js";
 import { findGap, findQueue } from "../core/coverage.js";
 import { KINDS, type QueueRecord } from "../core/model.js";
 import { quote } from "../core/names.js";
+import { blankQueue } from "../core/queues.js";
 import { findWayBack, rollBack } from "../core/rollback.js";
 import { rescueCommands } from "../core/rollout/report.js";
 import type { Call } from "./command.js";
@@ -30,7 +31,7 @@ export async function rollBackQueue(call: Call, queue: string): Promise<RolledBa
   const { registry, rollouts, context } = router;
   await requireKnown(router, { queue });
   const fleet = await registry.fleet();
-  let before = findQueue(fleet, queue) ?? { name: queue, version: 0, builds: [] };
+  let before = findQueue(fleet, queue) ?? blankQueue(queue);
   const change = (record: QueueRecord, _: unknown, now: number): QueueRecord => {
     before = record;
     return rollBack(record, now);
@@ -50,6 +51,7 @@ export async function rollBackQueue(call: Call, queue: string): Promise<RolledBa
   const left = { ...fleet, queues: [after] };
   const gap = findGap(left, { queue, family: to }, KINDS);
   const withdrawn = buildsOf(after, from).map(({ buildId }) => buildId);
+  const stranded = await context.store.openRuns(from, EXAMPLES);
   return {
     taskQueue: queue,
     from,
@@ -57,8 +59,8 @@ export async function rollBackQueue(call: Call, queue: string): Promise<RolledBa
     resumed,
     drained,
     newRuns: newRunsView(left, queue),
-    stranded: await context.store.openRuns(from, EXAMPLES),
-    rescue: rescueCommands(queue, from, to, withdrawn),
+    stranded,
+    rescue: rescueCommands(queue, from, to, withdrawn, stranded.count > 0),
     dryRun,
     warnings: [
       ...(done

@@ -5,7 +5,7 @@ import { type Run, TASK_STATES } from "../core/model.js";
 import { invalid } from "../core/names.js";
 import type { RunHead } from "../core/pages.js";
 import { decodePayload } from "../core/payload.js";
-import { inputOf } from "../core/steps/index.js";
+import { inputOf, noSuchStep } from "../core/steps/index.js";
 import {
   countSteps,
   EXCERPT_CHARS,
@@ -146,10 +146,7 @@ export async function readStep(store: Store, head: RunHead, number: number): Pro
     if (isOutcome(event) && event.step === number && event.type !== "timer_fired") outcome = event;
   });
   const step = steps[number - 1];
-  if (!step) {
-    const has = steps.length === 0 ? "has no step yet" : `has steps 1 to ${steps.length}`;
-    throw invalid(`There is no step ${number}: the run ${has}.`);
-  }
+  if (!step) throw invalid(noSuchStep(number, steps.length));
   return {
     ...stepLine(step),
     input: decodePayload(input) ?? null,

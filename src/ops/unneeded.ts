@@ -1,6 +1,6 @@
 // `retire --unneeded`: every family that nothing needs, and the builds that served only those.
 import { z } from "zod";
-import { workerStatus } from "../core/admission.js";
+import { isStale } from "../core/admission.js";
 import { unreserve } from "../core/bridges.js";
 import { namedFamilies, supports } from "../core/families.js";
 import type { Build, QueueRecord, WorkerRecord } from "../core/model.js";
@@ -39,7 +39,7 @@ export async function retireUnneeded(call: Call): Promise<Unneeded> {
     const gone = new Set<string>();
     for (const { buildId } of queue.builds.filter(isSpare)) {
       const own = fleet.workers.filter((worker) => worker.queue === queue.name && worker.buildId === buildId);
-      const workers = own.filter((worker) => workerStatus({ worker, queue }, fleet.now) !== "stale").length;
+      const workers = own.filter((worker) => !isStale(worker, fleet.now)).length;
       switchOff.push({ taskQueue: queue.name, buildId, workers });
       if (workers > 0 || dryRun) continue;
       for (const worker of own) await registry.remove(worker, true);

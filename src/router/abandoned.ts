@@ -4,6 +4,8 @@ import type { Context } from "./context.js";
 
 /** No commit of ours pauses this long between its two round trips unless its process has died or frozen. */
 const IDLE_MS = 4000;
+/** For a write that keeps colliding: longer than such a transaction lasts where a sweeper may end it. */
+export const GIVE_UP_MS = 15_000;
 /** MongoDB ends a transaction after 60 s, and looks for such every 30 s. */
 const ENDS_ITSELF_MS = 90_000;
 const ASK_AGAIN_MS = 600_000;

@@ -4,8 +4,7 @@ import { formatOf } from "../core/format.js";
 import type { Run } from "../core/model.js";
 import { type Audience, describeAudience, respondents, workersWith } from "../core/respondents.js";
 import { GONE, isHindrance, lacksType, nothingToReplay, type Verdict } from "../workflow/verdict.js";
-import { HISTORIES_AT_ONCE } from "./histories.js";
-import { readHeads } from "./pieces.js";
+import { HISTORIES_AT_ONCE, readRuns } from "./histories.js";
 import type { RunToReplay } from "./questions.js";
 import type { Router } from "./router.js";
 
@@ -18,7 +17,10 @@ export async function replayOnWorkers(router: Router, audience: Audience, runs: 
   const verdicts = runs.map((): Verdict => GONE);
   for (let from = 0; from < runs.length; from += HISTORIES_AT_ONCE) {
     const some = runs.slice(from, from + HISTORIES_AT_ONCE);
-    const [fleet, records] = await Promise.all([router.registry.fleet(), readHeads(router.context.store, some)]);
+    const [fleet, records] = await Promise.all([
+      router.registry.fleet(),
+      readRuns(router.context.store, some, "heads"),
+    ]);
     const groups = new Map<string, { run: Run; places: number[] }>();
     for (const [at, run] of records.entries()) {
       if (!run) continue;

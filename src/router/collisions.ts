@@ -44,11 +44,11 @@ export class Collisions {
   }
 
   /** The runs that have waited longest. */
-  take(): Group[] {
+  take(most: number): Group[] {
     const all = [...this.waiting].map(([workflowId, calls]) => {
       return { workflowId, calls, bytes: calls.reduce((sum, call) => sum + (call.bytes ?? 0), 0) };
     });
-    const taken = all.slice(0, Math.min(this.window, batchLength(all)));
+    const taken = all.slice(0, batchLength(all, Math.min(this.window, most)));
     for (const { workflowId } of taken) this.waiting.delete(workflowId);
     return taken;
   }

@@ -3,6 +3,7 @@ import type { EventEmitter } from "node:events";
 import { KinrouteError } from "../core/errors.js";
 import { Batcher } from "../runtime/batcher.js";
 import { sleep } from "../runtime/host.js";
+import { GIVE_UP_MS } from "./abandoned.js";
 import { Collisions } from "./collisions.js";
 import type { Context } from "./context.js";
 import type { Dispatcher } from "./dispatcher.js";
@@ -10,9 +11,6 @@ import { type Batch, type Call, type Group, isOutage, type Line, type Lines, typ
 import { RunReader } from "./run-reader.js";
 import { TaskReader } from "./task-reader.js";
 import { type Happenings, type Readers, Writer, type Written } from "./writer.js";
-
-/** Longer than a killed process's transaction can hold a document before a sweeper ends it. */
-const GIVE_UP_MS = 15_000;
 
 /**
  * Processes take turns at a limit's gate, so a batch that takes permits goes again whole. Halves would only make more commits
@@ -75,7 +73,7 @@ export class Committer implements Lines {
     const { host, leaseMs } = this.context;
     const turnEndsAt = host.elapsed() + leaseMs / 10;
     while (this.collisions.size > 0) {
-      const taken = this.collisions.take();
+      const taken = this.collisions.take(this.batcher.pace.most);
       this.collisions.adapt(taken.length, await this.retry(callsOf(taken)));
       if (this.batcher.size > 0 && host.elapsed() >= turnEndsAt) return;
     }

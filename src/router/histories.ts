@@ -1,4 +1,5 @@
 import type { Run } from "../core/model.js";
+import type { RunHead } from "../core/pages.js";
 import type { RunState } from "../core/run-state.js";
 import type { Store } from "../store/store.js";
 
@@ -28,7 +29,8 @@ export async function catchUp(store: Store, states: RunState[]): Promise<void> {
 export async function readRuns(
   store: Store,
   wanted: Pick<Run, "workflowId" | "runId">[],
-): Promise<(Run | undefined)[]> {
-  const current = await store.runs([...new Set(wanted.map(({ workflowId }) => workflowId))]);
+  as: "runs" | "heads" = "runs",
+): Promise<(RunHead | undefined)[]> {
+  const current = await store[as]([...new Set(wanted.map(({ workflowId }) => workflowId))]);
   return Promise.all(wanted.map(({ runId }) => current.find((run) => run.runId === runId) ?? store.pastRun(runId)));
 }

@@ -1,7 +1,7 @@
 // A run's head lacks a large result or failure. These read it, a page at a time.
 import type { Run } from "../core/model.js";
 import { inPages, type RunHead } from "../core/pages.js";
-import { Batcher } from "../runtime/batcher.js";
+import { batched } from "../runtime/batcher.js";
 import type { Store } from "../store/store.js";
 import type { Context } from "./context.js";
 
@@ -19,33 +19,14 @@ export async function* withOutcomes(
   }
 }
 
-interface Wanted {
-  head: RunHead;
-  bytes?: number;
-  resolve(run: Run | undefined): void;
-  reject(error: unknown): void;
-}
-
-/** For callers that each want one. They share one read at a time, which the batcher bounds in bytes. */
-export class Outcomes {
-  private readonly batcher: Batcher<Wanted>;
-
-  constructor({ host, store }: Context) {
-    this.batcher = new Batcher(host, async (calls) => {
-      try {
-        const outcomes = await store.outcomes(calls.map(({ head }) => head));
-        for (const { head, resolve } of calls) resolve(filled(head, outcomes.get(head.runId)));
-      } catch (error) {
-        for (const { reject } of [...calls, ...this.batcher.takeWaiting()]) reject(error);
-      }
-    });
-  }
-
-  /** Gives nothing if the run has expired meanwhile. */
-  async fill(head: RunHead): Promise<Run | undefined> {
-    const bytes = head.outcomeBytes;
-    return bytes ? new Promise((resolve, reject) => this.batcher.add({ head, bytes, resolve, reject })) : head;
-  }
+/** For callers that each want one, and share a read. The function gives nothing if the run has expired meanwhile. */
+export function outcomeReader({ host, store }: Context): (head: RunHead) => Promise<Run | undefined> {
+  const readAll = async (heads: RunHead[]): Promise<(Run | undefined)[]> => {
+    const outcomes = await store.outcomes(heads);
+    return heads.map((head) => filled(head, outcomes.get(head.runId)));
+  };
+  const read = batched(host, readAll, (head) => head.outcomeBytes);
+  return async (head) => (head.outcomeBytes ? read(head) : head);
 }
 
 function filled({ outcomeBytes: _, ...run }: RunHead, outcome: Partial<Run> | undefined): Run | undefined {

@@ -4,6 +4,7 @@ import type { Run } from "../core/model.js";
 import { inPages, PAGE_BYTES, type RunHead } from "../core/pages.js";
 import { eventBytes, RunState } from "../core/run-state.js";
 import { withoutPayload } from "../core/standing.js";
+import { Turnstile } from "../runtime/turnstile.js";
 import type { Store } from "../store/store.js";
 import { HISTORIES_AT_ONCE, readRuns } from "./histories.js";
 
@@ -25,15 +26,6 @@ export async function* historyPieces(
     limit = Math.min(2 * events.length, PIECE_EVENTS.most);
     yield events;
   }
-}
-
-/** Current or earlier runs, in order. One that is no longer stored leaves a hole. */
-export async function readHeads(
-  store: Store,
-  wanted: Pick<Run, "workflowId" | "runId">[],
-): Promise<(RunHead | undefined)[]> {
-  const current = await store.heads([...new Set(wanted.map(({ workflowId }) => workflowId))]);
-  return Promise.all(wanted.map(({ runId }) => current.find((run) => run.runId === runId) ?? store.pastRun(runId)));
 }
 
 /** The runs' histories, in order, in groups that make a page. A longer one is a group of its own. */
@@ -136,15 +128,12 @@ function fill(store: Store, states: RunState[], bytes: number, add: typeof appen
   });
 }
 
-const lines = new WeakMap<Store, Record<"pages" | "longer", Promise<unknown>>>();
+const lines = new WeakMap<Store, Record<"pages" | "longer", Turnstile>>();
 
 /** However many callers a process has, it reads one page and one longer history at a time. */
 function inTurn<T>(store: Store, bytes: number, read: () => Promise<T>): Promise<T> {
   if (bytes <= NO_TURN_BYTES) return read();
-  const last = lines.get(store) ?? { pages: Promise.resolve(), longer: Promise.resolve() };
-  const line = bytes <= PAGE_BYTES ? "pages" : "longer";
-  const turn = last[line].then(read);
-  const forget = (): void => {};
-  lines.set(store, { ...last, [line]: turn.then(forget, forget) });
-  return turn;
+  const turnstiles = lines.get(store) ?? { pages: new Turnstile(1), longer: new Turnstile(1) };
+  lines.set(store, turnstiles);
+  return turnstiles[bytes <= PAGE_BYTES ? "pages" : "longer"].run(read);
 }

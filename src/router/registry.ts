@@ -11,7 +11,7 @@ import type { Condition, Gate, Pin, QueueRecord, Run, Task, WorkerRecord } from 
 import { findPause } from "../core/pauses.js";
 import { declaredLimits, gateOf, limitOf } from "../core/permits.js";
 import { type Branch, branchesOf, rankOf } from "../core/priorities.js";
-import { join, leave, noteReturn, passDefault, pin } from "../core/queues.js";
+import { blankQueue, join, leave, noteReturn, passDefault, pin } from "../core/queues.js";
 import { defaultTypes, shortfallWarnings } from "../core/shortfall.js";
 import type { Report } from "../core/tasks.js";
 import { batched } from "../runtime/batcher.js";
@@ -188,7 +188,7 @@ export class Registry {
     const { store, host } = this.context;
     for (;;) {
       const now = store.now();
-      const [[before = { name, version: 0, builds: [] }], workers] = await Promise.all([
+      const [[before = blankQueue(name)], workers] = await Promise.all([
         store.queues(name),
         store.workers({ queue: name }),
       ]);
@@ -211,8 +211,9 @@ export class Registry {
   }
 
   /**
-   * Makes a drain sharp or, without a build, a pause or a new limit. A claim reads its worker and then the intent, and commits only under the epoch that it
-   * read; a drain writes the intent and then this. So a claim either saw the intent, or ends before this returns.
+   * Makes a build's drain sharp. Without a build it does so for a pause or a new limit. A claim reads its worker and then
+   * the intent, and commits only under the epoch that it read; a drain writes the intent and then this. So a claim either
+   * saw the intent, or ends before this returns.
    */
   async replaceEpochs(queue: string, buildId?: string): Promise<void> {
     const { store, host } = this.context;

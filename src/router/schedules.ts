@@ -7,6 +7,7 @@ import { timetable } from "../runtime/cron.js";
 import { detached } from "../runtime/detached.js";
 import { sleep } from "../runtime/host.js";
 import { traceStart } from "../runtime/traces.js";
+import { GIVE_UP_MS } from "./abandoned.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
 import type { RunCalls } from "./runs.js";
@@ -14,8 +15,6 @@ import type { RunCalls } from "./runs.js";
 type Schedule = rules.Schedule;
 
 const SCHEDULES_PER_PASS = 100;
-/** Longer than a killed process's transaction can hold the record. */
-const GIVE_UP_MS = 15_000;
 
 /** Keeps schedules, and starts their runs. Every write is checked against the stored record, so any process may. */
 export class Schedules {

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Commit } from "../core/commit.js";
+import { type Commit, savedTasks } from "../core/commit.js";
 import type { Task } from "../core/model.js";
 import { holds } from "../core/tasks.js";
 import type { Store } from "../store/store.js";
@@ -56,7 +56,7 @@ export class TaskReader {
   }
 
   remember(commit: Commit): void {
-    for (const task of [...commit.newTasks, ...commit.changedTasks.map((change) => change.task)]) {
+    for (const task of savedTasks(commit)) {
       if (task.state === "leased") this.leases.set(task.id, lightened(task));
       else this.leases.delete(task.id);
     }

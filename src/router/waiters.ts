@@ -5,7 +5,7 @@ import { runNotFound } from "../core/runs.js";
 import { Batcher, batched, type Item } from "../runtime/batcher.js";
 import { Loop } from "../runtime/loop.js";
 import type { Context } from "./context.js";
-import { Outcomes } from "./outcomes.js";
+import { outcomeReader } from "./outcomes.js";
 
 interface WaitOptions {
   /** Waits for this chain, and not for a later use of the id. */
@@ -31,7 +31,7 @@ export class Waiters {
   /** Changes with every notice. A caller who saw a run open at this mark, and finds it the same, has missed none. */
   mark: number | undefined;
   private readonly context: Context;
-  private readonly outcomes: Outcomes;
+  private readonly readOutcome: (head: RunHead) => Promise<Run | undefined>;
   private readonly waiting = new Map<string, Set<Waiter>>();
   private readonly announced: Batcher<Item & { workflowId: string }>;
   private listening: Promise<void> | undefined;
@@ -40,7 +40,7 @@ export class Waiters {
 
   constructor(context: Context) {
     this.context = context;
-    this.outcomes = new Outcomes(context);
+    this.readOutcome = outcomeReader(context);
     this.announced = new Batcher(context.host, (runs) => this.checkAnnounced(runs.map((run) => run.workflowId)));
     this.read = batched(context.host, async (ids: string[]) => {
       const runs = new Map((await context.store.heads(ids)).map((run) => [run.workflowId, run]));
@@ -83,7 +83,7 @@ export class Waiters {
 
   /** The run with its result or failure, however large. */
   async withOutcome(head: RunHead): Promise<Run> {
-    const run = await this.outcomes.fill(head);
+    const run = await this.readOutcome(head);
     if (!run) throw runNotFound(head.workflowId);
     return run;
   }
@@ -124,7 +124,7 @@ export class Waiters {
     for (const waiter of waiters) {
       const head = await this.ofChain(current, waiter.chainId);
       if (head?.status === "running") continue;
-      const run = head?.outcomeBytes ? await this.outcomes.fill(head) : head;
+      const run = head && (await this.readOutcome(head));
       if (run) waiter.resolve(run);
       else waiter.reject(runNotFound(workflowId));
       this.remove(workflowId, waiter);

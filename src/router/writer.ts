@@ -1,6 +1,6 @@
 // The write path. Every change to a run or a task is one pass through `write`: read, apply, commit, announce.
 import type { EventEmitter } from "node:events";
-import { type Commit, emptyCommit } from "../core/commit.js";
+import { type Commit, emptyCommit, savedTasks } from "../core/commit.js";
 import { Draft, type Fact, STALE, type Stale } from "../core/draft.js";
 import { KinrouteError } from "../core/errors.js";
 import { canRead, unsupportedFormat } from "../core/format.js";
@@ -123,7 +123,7 @@ export class Writer {
   private announce(commit: Commit, drafts: Draft[]): void {
     const { broker, store } = this.context;
     const ready: Task[] = [];
-    for (const task of [...commit.newTasks, ...commit.changedTasks.map((change) => change.task)]) {
+    for (const task of savedTasks(commit)) {
       const { kind, state } = task;
       if (state === "delayed") this.happenings.emit("delayed", task);
       else if (state === "ready" && task.gate && task.at > store.now()) this.happenings.emit("called", task);

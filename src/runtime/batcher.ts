@@ -4,11 +4,11 @@ import { MOST_ITEMS, Pace } from "./pace.js";
 
 const MOST_BYTES = 8 * 1024 * 1024;
 
-/** How many of the first items make a batch. */
-export function batchLength(items: { bytes?: number }[]): number {
+/** How many of the first items make a batch, of `most` at most. */
+export function batchLength(items: Item[], most: number): number {
   let bytes = 0;
   let count = 0;
-  while (count < items.length && count < MOST_ITEMS && bytes < MOST_BYTES) bytes += items[count++]?.bytes ?? 0;
+  while (count < items.length && count < most && bytes < MOST_BYTES) bytes += items[count++]?.bytes ?? 0;
   return count;
 }
 
@@ -16,6 +16,10 @@ export interface Item {
   bytes?: number;
   /** Which line it waits in. Default: the first. */
   line?: number;
+}
+
+function ofLine<T extends Item>(items: T[], index: number): T[] {
+  return items.filter(({ line = 0 }) => line === index);
 }
 
 /** Items gather behind the batch in flight and go as one. There is no timer, so a lone item goes at once. */
@@ -27,7 +31,7 @@ export class Batcher<T extends Item> {
   private running: Promise<void> | undefined;
 
   /** `handle` answers each item itself, and never rejects. A batch takes each line's share in turn, until it is full. */
-  constructor(host: Host, handle: (items: T[]) => Promise<void>, shares = [Infinity]) {
+  constructor(host: Host, handle: (items: T[]) => Promise<void>, shares = [MOST_ITEMS]) {
     this.host = host;
     this.handle = handle;
     this.lines = shares.map((share) => ({ share, waiting: [] }));
@@ -43,29 +47,20 @@ export class Batcher<T extends Item> {
   }
 
   private take(): T[] {
-    const batch: T[] = [];
     const most = Math.min(this.pace.most, this.size);
-    const lines = this.lines.map(({ share, waiting }) => ({ share, waiting, taken: 0 }));
-    let bytes = 0;
-    const hasRoom = (): boolean => batch.length < most && bytes < MOST_BYTES;
-    while (hasRoom()) {
-      for (const line of lines) {
-        const end = Math.min(line.taken + line.share, line.waiting.length);
-        while (line.taken < end && hasRoom()) {
-          const item = line.waiting[line.taken++] as T;
-          batch.push(item);
-          bytes += item.bytes ?? 0;
-        }
-      }
+    const order: T[] = [];
+    for (let round = 0; order.length < most; round++) {
+      for (const { share, waiting } of this.lines) order.push(...waiting.slice(round * share, (round + 1) * share));
     }
-    for (const { waiting, taken } of lines) waiting.splice(0, taken);
+    const batch = order.slice(0, batchLength(order, most));
+    for (const [index, { waiting }] of this.lines.entries()) waiting.splice(0, ofLine(batch, index).length);
     return batch;
   }
 
   /** To the head of their lines, in their order. */
   putBack(items: T[]): void {
     for (const [index, { waiting }] of this.lines.entries()) {
-      waiting.unshift(...items.filter(({ line = 0 }) => line === index));
+      waiting.unshift(...ofLine(items, index));
     }
     this.start();
   }
@@ -99,7 +94,11 @@ export class Batcher<T extends Item> {
 }
 
 /** Makes a function of one key from one that reads many. Each answer is read after its call was made. */
-export function batched<K, V>(host: Host, read: (keys: K[]) => Promise<V[]>): (key: K) => Promise<V> {
+export function batched<K, V>(
+  host: Host,
+  read: (keys: K[]) => Promise<V[]>,
+  bytesOf?: (key: K) => number | undefined,
+): (key: K) => Promise<V> {
   const batcher = new Batcher<Item & { key: K; resolve(value: V): void; reject(error: unknown): void }>(
     host,
     async (calls) => {
@@ -111,5 +110,5 @@ export function batched<K, V>(host: Host, read: (keys: K[]) => Promise<V[]>): (k
       }
     },
   );
-  return (key) => new Promise((resolve, reject) => batcher.add({ key, resolve, reject }));
+  return (key) => new Promise((resolve, reject) => batcher.add({ key, bytes: bytesOf?.(key), resolve, reject }));
 }

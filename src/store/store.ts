@@ -57,8 +57,8 @@ export interface ScheduleFilter {
   brief?: boolean;
 }
 
-/** By run id. */
 export type Completed = Pick<Run, "workflowId" | "runId" | "result">;
+/** By run id. */
 export type Outcomes = Map<string, Pick<Run, "result" | "error">>;
 
 /** The last segment of a history. */

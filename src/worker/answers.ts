@@ -1,7 +1,8 @@
 // What a worker says when it is asked. It reads for itself, shares no history or execution with its tasks, and writes nothing.
 import type { Identity } from "../core/model.js";
 import type { Context } from "../router/context.js";
-import { readHeads, wholeHistories } from "../router/pieces.js";
+import { readRuns } from "../router/histories.js";
+import { wholeHistories } from "../router/pieces.js";
 import type { Answerers } from "../router/questions.js";
 import { type Definitions, indexDefinitions, type WorkflowDefinition } from "../workflow/definitions.js";
 import { GONE, judge, lacksType, type Verdict } from "../workflow/verdict.js";
@@ -14,7 +15,7 @@ export function answerers(context: Context, worker: Definitions & Identity): Ans
   return {
     query: (query) => queries.answer(query),
     async replay({ runs }) {
-      const heads = await readHeads(store, runs);
+      const heads = await readRuns(store, runs, "heads");
       const verdicts = heads.map(
         (run): Verdict => (!run || workflows.has(run.type) ? GONE : lacksType("The worker does not define", run)),
       );

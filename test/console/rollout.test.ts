@@ -50,7 +50,7 @@ describe.each(WAYS)("%s", (way) => {
     await press(page, "Roll back");
     await text(page.locator("dialog")).toMatch(/Back to\s+v1\s+Drains\s+v2/);
     await confirm(page, "Roll back");
-    await text(page.locator("dialog")).toMatch(/Rolled back to v1.*kinroute move/s);
+    await text(page.locator("dialog")).toMatch(/Rolled back to v1.*kinroute reset/s);
     expect(await site.app.ops.builds(queue)).toMatchObject({
       newRuns: { compatibility: "v1", ramp: null },
       buildIds: [{ drainIntent: "active" }, { drainIntent: "draining" }],

@@ -31,7 +31,7 @@ test("a change of builds says what it does to the ramp", async () => {
 });
 
 test("the commands that a rollout offers take names that start with a dash", async () => {
-  expect(rescueCommands("-q", "-new", "old  one", ["-b"])).toEqual([
+  expect(rescueCommands("-q", "-new", "old  one", ["-b"], true)).toEqual([
     "kinroute move --queue=-q --from=-new --to 'old  one'",
     "kinroute reset --queue=-q --build=-b --status failed --family 'old  one'",
     "kinroute reset --queue=-q --from=-new --before-build=-b --family 'old  one' --dry-run",

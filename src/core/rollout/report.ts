@@ -41,7 +41,13 @@ export function actOf(rollout: Rollout, at: number): AuditEntry {
  * For the open runs of a withdrawn family, then the failed ones, and last those that the old code cannot replay. The failed
  * ones go by build: a run can be moved between the failure of its step and its own.
  */
-export function rescueCommands(queue: string, from: string, to: string, buildIds: string[], anyOpen = true): string[] {
+export function rescueCommands(
+  queue: string,
+  from: string,
+  to: string,
+  buildIds: string[],
+  anyOpen: boolean,
+): string[] {
   const reset = (flags: Record<string, string | true>): string => commandLine("reset", [], { queue, ...flags });
   return [
     ...(anyOpen ? [commandLine("move", [], { queue, from, to })] : []),

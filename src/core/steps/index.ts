@@ -33,6 +33,10 @@ export function keyOf(command: Command): string {
   return JSON.stringify([command.type, kindOf(command).identity(command)]);
 }
 
+export function noSuchStep(step: number, count: number): string {
+  return `There is no step ${step}: the run ${count === 0 ? "has no step yet" : `has steps 1 to ${count}`}.`;
+}
+
 export function inputOf(command: Command): Payload {
   return "input" in command ? command.input : undefined;
 }

@@ -10,7 +10,7 @@ import { FailuresView, groupFailures } from "../failures.js";
 import { choice, name, only, optional, page, runId, workflowId } from "../fields.js";
 import { listRuns } from "../find.js";
 import { BuildsView, buildsView, FleetView, fleetView, workerViews } from "../fleet.js";
-import { HistoryView, pickRun, readHistory, readRuns } from "../history.js";
+import { HistoryView, listRunsOfId, pickRun, readHistory } from "../history.js";
 import { noteIfEmpty } from "../mistyped.js";
 import { readPage } from "../paging.js";
 import { findNext } from "../relatives.js";
@@ -39,7 +39,7 @@ export const runs = [
     output: RunsView,
     refusals: ["run_not_found"],
     async run(input, { router, inspector }) {
-      const [found, nextCursor] = await readRuns(router, await inspector.currentRun(input.workflowId), input);
+      const [found, nextCursor] = await listRunsOfId(router, await inspector.currentRun(input.workflowId), input);
       return { runs: await inspector.describeAll(found), nextCursor };
     },
   }),

@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { defines, workerStatus } from "../../core/admission.js";
+import { defines, isStale } from "../../core/admission.js";
 import type { QueueRecord } from "../../core/model.js";
 import { invalid, quote } from "../../core/names.js";
 import * as rules from "../../core/pauses.js";
+import { blankQueue } from "../../core/queues.js";
 import { type Call, command } from "../command.js";
 import { dryRun, duration, name, only, optional } from "../fields.js";
 import { findUnknown, listNames, requireKnown } from "../mistyped.js";
@@ -41,7 +42,7 @@ export const pause = command({
     }
     const now = context.store.now();
     const workers = await context.store.workers({ queue });
-    const live = workers.filter((worker) => workerStatus({ worker, queue: record }, now) !== "stale");
+    const live = workers.filter((worker) => !isStale(worker, now));
     const able = live.filter((worker) => defines(worker, { kind: "activity", type }));
     const outdatedWorkers = able.filter(rules.ignoresPauses).map(({ id }) => id);
     const warnings: string[] = [];
@@ -107,7 +108,7 @@ async function changePauses(
   const { registry, context } = call.router;
   await requireKnown(call.router, { queue: name });
   if (call.dryRun) {
-    const [record = { name, version: 0, builds: [] }] = await context.store.queues(name);
+    const [record = blankQueue(name)] = await context.store.queues(name);
     return change(record, context.store.now());
   }
   const record = await registry.changeQueue(name, (before, _, now) => change(before, now), true);

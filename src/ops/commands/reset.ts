@@ -110,14 +110,19 @@ export const reset = [
       const { router, dryRun } = call;
       const open = beforeBuild === undefined ? [] : (["running"] as const);
       const filter = select(call, { ...input, build: input.build ?? beforeBuild }, ["failed", "terminated", ...open]);
-      const tally = new Tally(call, await firstTry(call), family);
+      const resets = new Resets(call, await firstTry(call), family);
       for await (const page of runPages(call, filter)) {
-        const due = await tally.due(page, filter);
+        const due = await resets.due(page, filter);
         for await (const [run, answer] of resetRuns(router, due, { step, beforeBuild, family, dryRun }))
-          tally.add(run, answer);
+          resets.add(run, answer);
       }
-      const summary = await summarize(call, "run", filter, tally.matched, tally.destinations);
-      return { reset: call.count, ...tally.result(), ...summary, warnings: [...summary.warnings, ...tally.warnings()] };
+      const summary = await summarize(call, "run", filter, resets.matched, resets.destinations);
+      return {
+        reset: call.count,
+        ...resets.result(),
+        ...summary,
+        warnings: [...summary.warnings, ...resets.warnings()],
+      };
     },
   }),
 ] as const;
@@ -136,7 +141,7 @@ async function firstTry({ router, entry }: Call): Promise<number> {
   return since;
 }
 
-class Tally {
+class Resets {
   matched = 0;
   readonly destinations = new Destinations();
   private readonly call: Call;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { workerStatus } from "../../core/admission.js";
+import { isStale } from "../../core/admission.js";
 import { parseDuration } from "../../core/duration.js";
 import {
   expiredBefore,
@@ -60,7 +60,7 @@ export const retention = [
 async function describe({ router }: Call, retention: Retention, before?: Retention): Promise<RetentionView> {
   const { now, workers } = await router.registry.fleet();
   const outdatedWorkers = workers
-    .filter((worker) => !obeysRetention(worker) && workerStatus({ worker, queue: undefined }, now) !== "stale")
+    .filter((worker) => !obeysRetention(worker) && !isStale(worker, now))
     .map(({ id }) => id);
   const warnings = [
     outdatedWorkers.length > 0 &&

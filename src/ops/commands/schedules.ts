@@ -6,7 +6,7 @@ import { choice, duration, name, optional, page, payload } from "../fields.js";
 import { readPage } from "../paging.js";
 import { ScheduleDetail, ScheduleView, scheduleSpec, scheduleView } from "../schedules.js";
 import { nextCursor, note, text, view } from "../schema.js";
-import { kindOf } from "./start.js";
+import { askKind } from "./start.js";
 
 const scheduleId = name.describe("a schedule's id");
 const BY_ID = ["scheduleId"] as const;
@@ -73,7 +73,7 @@ export const scheduleSet = command({
   output: ScheduleView,
   audit: ["scheduleId", "type", "queue", "cron", "timeZone", "overlap", "catchUp"],
   async run({ scheduleId, type, input, activity, ...options }, call) {
-    const kind = activity ? "activity" : await kindOf(call, options.queue, type);
+    const kind = activity ? "activity" : await askKind(call, options.queue, type);
     return changed(call, await call.router.schedules.set(scheduleSpec(scheduleId, type, input, { ...options, kind })));
   },
 });

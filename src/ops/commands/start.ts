@@ -38,7 +38,7 @@ export const start = command({
     const { router, inspector, tell, traceparent } = call;
     const { host } = router.context;
     if (!family && !current) await awaitArrival(call, queue);
-    const kind = activity ? "activity" : await kindOf(call, queue, type);
+    const kind = activity ? "activity" : await askKind(call, queue, type);
     const request = startRequest(
       type,
       input,
@@ -56,7 +56,7 @@ export const start = command({
 });
 
 /** Asks the queue's workers. A type that none of them has is started all the same: its build may be on its way. */
-export async function kindOf({ router, tell }: Call, queue: string, type: string): Promise<Kind> {
+export async function askKind({ router, tell }: Call, queue: string, type: string): Promise<Kind> {
   const fleet = await router.registry.fleet();
   const queues = fleet.queues.map(({ name }) => name);
   if (queues.length > 0 && !queues.includes(queue)) {

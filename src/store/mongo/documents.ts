@@ -31,8 +31,8 @@ export interface Documents {
     spec: string;
   };
   gates: Keyed<GateRecord, "id"> & { expiresAt: Date };
-  /** `answer` is JSON text. */
   schedules: Keyed<Schedule, "id"> & { dueAt?: number };
+  /** `answer` is JSON text. */
   receipts: { _id: string; expiresAt: Date; answer?: string };
   audit: Keyed<AuditEntry, "id"> & { expiresAt: Date };
   queues: Keyed<QueueRecord, "name">;

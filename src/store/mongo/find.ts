@@ -11,7 +11,7 @@ import { type Documents, toPastRun, toRun } from "./documents.js";
 import { HEAD } from "./heads.js";
 
 /** Without a snapshot, a record that changes between sort and fetch shortens the page, as if it were the last. */
-const LIST = { ...LONG, readConcern: "snapshot", batchSize: 100_000 } as const;
+export const LIST = { ...LONG, readConcern: "snapshot", batchSize: 100_000 } as const;
 
 /** `start` is JSON text, in which no other `"at":` stands before a digit. */
 const START_TIME = {

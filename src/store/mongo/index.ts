@@ -57,7 +57,7 @@ import {
   under,
 } from "./documents.js";
 import { codeOf, DUPLICATE_KEY, isForbidden } from "./errors.js";
-import { findPastRuns, findRuns } from "./find.js";
+import { findPastRuns, findRuns, LIST } from "./find.js";
 import { gates, parked, parkedGates } from "./gates.js";
 import { HEAD, readCompleted, readOutcomes } from "./heads.js";
 import { purge, readEvents } from "./history.js";
@@ -86,13 +86,7 @@ export async function openMongoStore({ url, namespace }: { url: string; namespac
 /** Enough for a small namespace. */
 const MIGRATION_WAIT_MS = 500;
 const NO_INPUT = { projection: { input: 0, "checkpoint.value": 0 } };
-/** Without a snapshot, a record that changes between sort and fetch shortens the page, as if it were the last. */
-const LIST = {
-  ...LONG,
-  projection: { ...NO_INPUT.projection, "problem.failure": 0 },
-  sort: { _id: 1 },
-  readConcern: "snapshot",
-} as const;
+const TASK_LIST = { ...LIST, projection: { ...NO_INPUT.projection, "problem.failure": 0 }, sort: { _id: 1 } } as const;
 const UPSERT = { ...QUICK, upsert: true };
 
 /** The driver leaves out a field that is `undefined`, so in a filter such a field matches everything. */
@@ -241,7 +235,7 @@ class MongoStore implements Store {
       "lease.buildId": wanted.buildId,
       "lease.workerId": wanted.workerId,
     };
-    return (await this.#find(this.#db.tasks, filter, { ...LIST, limit })).map(toTask);
+    return (await this.#find(this.#db.tasks, filter, { ...TASK_LIST, limit })).map(toTask);
   }
 
   lanes(state: TaskState, by: number): Promise<Lane<TaskKind>[]> {

@@ -1,4 +1,4 @@
-// The reads that group many documents. All but `leases` read an index alone.
+// The reads that group many documents. Once the namespace has its indexes, all but `leases` read one alone.
 import {
   KINDS,
   type Lane,
