@@ -1,7 +1,8 @@
 // A task that lost its lease must not depend on one second hint, on the process that was to send it, or on a RabbitMQ that
 // is failing over. While it waits, it is offered again at every pass, which takes no write.
-import { coveredLanes } from "../core/coverage.js";
-import type { Lane, Task } from "../core/model.js";
+import { admit } from "../core/admission.js";
+import { coveredLanes, membersOf } from "../core/coverage.js";
+import { formatKey, type Lane, type Task } from "../core/model.js";
 import type { Branch } from "../core/priorities.js";
 import { within } from "../runtime/host.js";
 import type { Context } from "./context.js";
@@ -15,12 +16,14 @@ const TASKS_PER_LANE = 1000;
 const BROKER_PATIENCE_MS = 500;
 
 export class Recovered {
-  /** The workers of this process, which need no hint. */
-  readonly takers = new Set<(lane: Lane, tasks: Task[]) => void>();
+  /** By id, the workers of this process, which need no hint. */
+  readonly takers = new Map<string, (lane: Lane, taskIds: string[]) => void>();
   private readonly context: Context;
   private readonly registry: Registry;
   private readonly dispatcher: Dispatcher;
   private readonly turns = new Turns();
+  /** The lanes that RabbitMQ has yet to answer about. */
+  private readonly asked = new Set<string>();
 
   constructor(context: Context, registry: Registry, dispatcher: Dispatcher) {
     this.context = context;
@@ -33,12 +36,18 @@ export class Recovered {
     const by = store.now() - GRACE_MS;
     const waiting = await store.lanes("ready", by);
     if (waiting.length === 0) return;
-    const covered = coveredLanes(await this.registry.fleet(), this.context, waiting);
+    const fleet = await this.registry.fleet();
     const hinted: Promise<void>[] = [];
-    for (const lane of this.turns.take(covered)) {
+    for (const lane of this.turns.take(coveredLanes(fleet, this.context, waiting))) {
       const tasks = await store.recovered(lane, by, TASKS_PER_LANE);
       if (tasks.length === 0) continue;
-      for (const take of this.takers) take(lane, tasks);
+      for (const member of membersOf(fleet, lane.queue)) {
+        const take = this.takers.get(member.worker.id);
+        take?.(
+          lane,
+          tasks.flatMap((task) => (admit(member, task, fleet.now) ? [] : task.id)),
+        );
+      }
       hinted.push(this.hint(lane, tasks).catch(() => {}));
     }
     await within(host, BROKER_PATIENCE_MS, Promise.all(hinted));
@@ -47,6 +56,10 @@ export class Recovered {
   /** A branch that is not served stays full, and gets no more. */
   private async hint(lane: Lane, tasks: Task[]): Promise<void> {
     const branch: Lane & Branch = { ...lane, ahead: "lost" };
-    if (!(await this.context.broker.depth(branch))) this.dispatcher.sendAhead(tasks);
+    const key = formatKey(lane);
+    if (this.asked.has(key)) return;
+    this.asked.add(key);
+    const depth = await this.context.broker.depth(branch).finally(() => this.asked.delete(key));
+    if (!depth) this.dispatcher.sendAhead(tasks);
   }
 }

@@ -12,9 +12,6 @@ const MOST_PREFETCH = 1000;
 /** A feed that consumes again keeps its turn this long, for the hints that it handed back to return. */
 const RETURN_MS = 100;
 
-/** Stands in for the hint of a task that is taken without one. */
-const noHint = (): Delivery => ({ redelivered: false, ack() {}, giveBack() {} });
-
 export interface IntakeOwner {
   /** Holds a slot until it calls `free`. Hints of one round share a request id, and no task comes twice in a round. */
   take(hint: Delivery, taskId: string, requestId: string): void;
@@ -30,6 +27,8 @@ interface Feed {
   rank: number;
   prefetch: number;
   buffer: { hint: Delivery; taskId: string; at: number }[];
+  /** It consumes nothing, and gets its tasks by `offer`. */
+  isOffered?: boolean;
   /** Absent while it does not consume. */
   consumer?: Promise<(() => Promise<void>) | undefined>;
   /** Why its last try at consuming failed. */
@@ -43,8 +42,10 @@ export class Intake {
   private readonly slots: number;
   private readonly owner: IntakeOwner;
   private readonly feeds = new Map<string, Feed>();
-  /** By lane, the feeds that consume nothing, and get their tasks by `offer`. */
+  /** By lane. */
   private readonly offered = new Map<string, Feed>();
+  /** The offered tasks whose claim is under way. One that keeps colliding must not take a slot at every offer. */
+  private readonly claiming = new Set<string>();
   /** Feeds with buffered hints, or with hints on their way back. */
   private readonly turns = new Precedence<Feed>();
   private readonly sources = new WeakMap<Delivery, Feed>();
@@ -79,13 +80,20 @@ export class Intake {
     return (await Promise.all(idle.map((feed) => this.consume(feed)))).every(Boolean);
   }
 
-  /** Tasks that lost their lease and still wait. They replace those last offered, and are never handed back. */
+  /** Tasks that lost their lease and still wait. They take the place of those last offered. */
   offer(lane: Lane, taskIds: string[]): void {
     const follows = [...this.feeds.values()].some((feed) => routeKey(feed.lane) === routeKey(lane));
-    if (!follows || taskIds.length === 0) return;
-    const feed = this.offered.get(formatKey(lane)) ?? this.feedOf({ ...lane, ahead: "lost" }, 0);
+    const unclaimed = taskIds.filter((taskId) => !this.claiming.has(taskId)).slice(0, this.slots);
+    if (!follows || unclaimed.length === 0) return;
+    const feed = this.offered.get(formatKey(lane)) ?? {
+      ...this.feedOf({ ...lane, ahead: "lost" }, 0),
+      isOffered: true,
+    };
     this.offered.set(formatKey(lane), feed);
-    feed.buffer = taskIds.slice(0, this.slots).map((taskId) => ({ hint: noHint(), taskId, at: Infinity }));
+    feed.buffer = unclaimed.map((taskId) => {
+      const settle = (): void => void this.claiming.delete(taskId);
+      return { hint: { redelivered: false, ack: settle, giveBack: settle }, taskId, at: this.context.host.elapsed() };
+    });
     this.turns.add(feed);
     this.pumpSoon();
   }
@@ -123,7 +131,7 @@ export class Intake {
     const limit = this.context.host.elapsed() - HAND_BACK_MS;
     for (const feed of this.busy < this.slots ? [] : this.turns.all()) {
       if ((feed.buffer[0]?.at ?? Infinity) > limit) continue;
-      this.paused.add(feed);
+      if (!feed.isOffered) this.paused.add(feed);
       void this.cancel(feed);
     }
   }
@@ -229,6 +237,7 @@ export class Intake {
         continue;
       }
       round.add(taskId);
+      if (feed.isOffered) this.claiming.add(taskId);
       this.busy++;
       this.sources.set(hint, feed);
       this.owner.take(hint, taskId, requestId);

@@ -2,7 +2,7 @@ import { defines, type Vitals, type WorkerStatus } from "../core/admission.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { isRefusal, toFailure } from "../core/errors.js";
 import { supports } from "../core/families.js";
-import { type Identity, KINDS, type Kind, type Lane, type Task } from "../core/model.js";
+import { type Identity, KINDS, type Kind } from "../core/model.js";
 import { invalid } from "../core/names.js";
 import { checkOptions } from "../core/options.js";
 import type { Assignment, Registration } from "../router/registry.js";
@@ -62,7 +62,7 @@ export class Worker {
       const { signal } = worker.life;
       await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds), signal);
       await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now(), signal);
-      router.recovered.takers.add(worker.takeRecovered);
+      router.recovered.takers.set(spec.id, (lane, taskIds) => worker.intakes[lane.kind].offer(lane, taskIds));
       if (worker.registration.kinds.includes("workflow")) {
         worker.registration.answers = await router.questions.answerAs(spec.id, answerers(router.context, spec));
       }
@@ -106,7 +106,11 @@ export class Worker {
       id,
       intakes: this.intakes,
       phase: () => this.phase,
-      serves: this.serves,
+      serves: (task) =>
+        this.status === "active" &&
+        task.queue === queue &&
+        supports(spec, task.family) &&
+        defines(this.registration, task),
       checkIn: () => this.heartbeat.now(),
       onOutage: () => {
         this.withdraw();
@@ -152,17 +156,6 @@ export class Worker {
     this.stopped ??= this.shutDown();
     return this.stopped;
   }
-
-  private readonly serves = (task: Task): boolean =>
-    this.status === "active" &&
-    task.queue === this.queue &&
-    supports(this.identity, task.family) &&
-    defines(this.registration, task);
-
-  private readonly takeRecovered = (lane: Lane, tasks: Task[]): void => {
-    const taskIds = tasks.filter(this.serves).map(({ id }) => id);
-    this.intakes[lane.kind].offer(lane, taskIds);
-  };
 
   private async beat(): Promise<void> {
     const before = this.assignment?.status;
@@ -233,7 +226,7 @@ export class Worker {
     await within(host, LAST_REPORTS_MS, this.runner.idle());
     this.phase = "stopped";
     this.router.questions.leave(this.id);
-    this.router.recovered.takers.delete(this.takeRecovered);
+    this.router.recovered.takers.delete(this.id);
     await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop(), this.delegate?.close()]);
     await tasks.deregister(this.id).catch((error) => {
       host.log.warn({ error: toFailure(error).message }, "The worker could not sign off; it will go stale");

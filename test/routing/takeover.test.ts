@@ -3,7 +3,7 @@ import { expect, test, vi } from "vitest";
 import { defineActivity } from "../../src/index.js";
 import { sleep } from "../../src/runtime/host.js";
 import { testBed } from "../support/app.js";
-import { onQueue, swallowHint, times, until } from "./support.js";
+import { gate, onQueue, swallowHint, times, until } from "./support.js";
 
 vi.setConfig({ testTimeout: 180_000 });
 const lane = { kind: "activity", queue: "orders", family: "v1" } as const;
@@ -23,7 +23,7 @@ async function stage() {
   await on.start(note, "first");
   await swallowHint(app, lane);
   const [{ taskId }] = await on.tasks();
-  const serve = () => on.serve("v1", [note], { concurrency: 1 });
+  const serve = (concurrency = 1) => on.serve("v1", [note], { concurrency });
   return {
     app,
     host,
@@ -73,6 +73,19 @@ test("a worker takes a task that lost its lease, although no hint for it gets th
   for (const { router } of [app, host]) vi.spyOn(router.context.broker, "publish").mockResolvedValue([]);
   await serve();
   await until(() => expect(order).toEqual(["first"]));
+});
+
+test("such a task takes one slot, however long its claim takes", async () => {
+  const { app, host, worker, taskId, serve } = await stage();
+  await worker.own(taskId);
+  for (const { router } of [app, host]) vi.spyOn(router.context.broker, "publish").mockResolvedValue([]);
+  const { opened, open } = gate();
+  const claims = vi.spyOn(host.router.tasks, "take").mockImplementation(() => opened.then(() => []));
+  await serve(4);
+  await until(() => expect(claims).toHaveBeenCalled());
+  for (let pass = 0; pass < 3; pass++) await host.router.recovered.hurry();
+  expect(claims).toHaveBeenCalledTimes(1);
+  open();
 });
 
 test("a task whose turn went by with its hint does not queue a second time", async () => {
