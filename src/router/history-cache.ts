@@ -6,11 +6,13 @@ import type { Store } from "../store/store.js";
 import { sizeInMemory } from "./histories.js";
 import { historyPieces } from "./pieces.js";
 
-/** Node lets its heap grow to several times what is live, so this is a fifth of what a worker may take. */
-const MOST = { runs: 4000, bytes: 80 * 1024 * 1024 };
+/** Node lets its heap grow to several times what is live, so this is about a quarter of what a worker may take. */
+const MOST = { runs: 4000, bytes: 100 * 1024 * 1024 };
 /** A live workflow of this size pushes out only runs that are idle, and one is idle after this long. */
 const LARGE_BYTES = 256 * 1024;
 const IDLE_MS = 5000;
+/** A sleep of this length is worth a replay afterwards. */
+const DORMANT_MS = 3_600_000;
 
 interface Entry {
   state: RunState;
@@ -62,11 +64,12 @@ export class HistoryCache {
     this.entries.delete(workflowId);
     if (!state.running) return;
     const at = this.store.now();
+    const dormant = hasJustDozedOff(state);
     state.forget();
     let size = sizeInMemory(state);
     // Active runs take turns, so if each pushed out another, every step of all of them would be a replay. This way
     // only the newcomers replay, until the others have ended.
-    if (size > LARGE_BYTES && state.followers && !this.hasRoom(size, at)) {
+    if (size > LARGE_BYTES && state.followers && (dormant || !this.hasRoom(size, at))) {
       state.followers = undefined;
       state.forget();
       size = sizeInMemory(state);
@@ -82,4 +85,10 @@ export class HistoryCache {
     }
     return room >= size;
   }
+}
+
+/** A run that is woken early, as by a signal, has another last event, and then stays live. */
+function hasJustDozedOff({ events, open }: RunState): boolean {
+  const last = events.at(-1);
+  return open.size === 1 && last?.type === "timer_started" && last.durationMs >= DORMANT_MS;
 }

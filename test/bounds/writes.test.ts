@@ -4,9 +4,9 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { emptyCommit } from "../../src/core/commit.js";
 import { type App, defineActivity, defineSignal, defineWorkflow } from "../../src/index.js";
 import { Metrics } from "../../src/ops/metrics.js";
-import { createTestApp } from "../../src/testing/index.js";
 import { ownMongod } from "../store/servers.js";
 import { testBed, untilDiagnosed } from "../support/app.js";
+import { testApp } from "../support/in-memory.js";
 import { mongoUrl } from "../support/namespace.js";
 
 vi.setConfig({ testTimeout: 120_000 });
@@ -26,12 +26,6 @@ const parked = defineWorkflow({ name: "parked", run: (ctx, _?: string) => ctx.wa
 
 function serve(app: App, ...workflows) {
   return app.startWorker({ queue, buildId: "v1", concurrency: 200, workflows, activities: [make, measure] });
-}
-
-function inMemory(options = {}) {
-  const app = createTestApp(options);
-  onTestFinished(() => app.close());
-  return app;
 }
 
 /** The size of each answer that these methods of the app's store give, and of each commit. A changed task keeps its input unwritten. */
@@ -85,7 +79,7 @@ describe("a batch", () => {
   });
 
   test.each([
-    ["in memory", async () => inMemory()],
+    ["in memory", async () => testApp()],
     ["on MongoDB", () => testBed().connect()],
   ])("%s reads and rewrites a bounded part of runs and tasks with large inputs", async (_, open) => {
     const app = await open();
@@ -100,7 +94,7 @@ describe("a batch", () => {
   });
 
   test("takes a part of one run's 3,000 signals, with one read of their receipts", async () => {
-    const app = inMemory();
+    const app = testApp();
     const run = await app.start(parked, undefined, on);
     const receipts = vi.spyOn(app.router.context.store, "receipts");
     let accepted = 0;
@@ -149,7 +143,7 @@ describe("a batch", () => {
 describe("a worker's live workflows", () => {
   /** Runs `count` at once, and gives how often their code began and the bytes of history that were read. */
   async function together(count: number, code) {
-    const app = inMemory({ patience: "1m" });
+    const app = testApp({ patience: "1m" });
     let replays = 0;
     const workflow = defineWorkflow({ name: "heavy", run: (ctx) => ++replays && code(ctx) });
     await serve(app, workflow);
@@ -175,6 +169,24 @@ describe("a worker's live workflows", () => {
     expect(read).toBeLessThan(15 * 21 * MB);
   });
 
+  test("are let go by a large run that begins a long sleep", async () => {
+    let replays = 0;
+    const app = testApp();
+    const sleeper = defineWorkflow({
+      name: "sleeper",
+      async run(ctx) {
+        replays++;
+        const held = await ctx.activity(make, MB);
+        for (const duration of ["1m", "1d", "1m"]) await ctx.sleep(duration);
+        return held.length;
+      },
+    });
+    await serve(app, sleeper);
+    const run = await app.start(sleeper, undefined, on);
+    await app.advance("2d");
+    expect([await run.result(), replays]).toEqual([MB, 2]);
+  });
+
   test("stay live in runs whose histories together are larger than the cache", async () => {
     const { replays, read } = await together(12, async (ctx) => {
       for (let step = 0; step < 10; step++) await ctx.activity(measure, "x".repeat(MB));
@@ -187,7 +199,7 @@ describe("a worker's live workflows", () => {
 test("a run near its limit is named once in the log and the metrics, and by explain", async () => {
   const warnings: string[] = [];
   const log = (_: object, message: string) => void warnings.push(message);
-  const app = inMemory({ patience: "1m", logger: { info() {}, warn: log, error: log } });
+  const app = testApp({ patience: "1m", logger: { info() {}, warn: log, error: log } });
   const filling = defineWorkflow({
     name: "filling",
     async run(ctx) {

@@ -1,18 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { openApiDocument } from "../../src/http/openapi.js";
 import { ENDPOINTS } from "../../src/http/server.js";
 import { formsOf } from "../../src/ops/command.js";
 import { COMMANDS } from "../../src/ops/commands/index.js";
-import { createTestApp } from "../../src/testing/index.js";
+import { testApp } from "../support/in-memory.js";
 
 const FORMS = Object.entries(COMMANDS).flatMap(([name, forms]) => formsOf(forms).map((form) => ({ name, ...form })));
-
-function testApp() {
-  const app = createTestApp();
-  onTestFinished(() => app.close());
-  return app;
-}
 
 test.for(FORMS)(
   "$name $args refuses an option that it does not use, and keeps the rules of a command",

@@ -1,11 +1,11 @@
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { fleetLines } from "../../src/cli/views/fleet.js";
 import { parseTime } from "../../src/core/time.js";
 import { defineActivity, defineWorkflow, NonRetryableError } from "../../src/index.js";
 import { checkHealth } from "../../src/ops/health.js";
 import { Metrics } from "../../src/ops/metrics.js";
-import { createTestApp } from "../../src/testing/index.js";
 import { change } from "../store/records.js";
+import { testApp } from "../support/in-memory.js";
 import { deploy, go, ids, parked, queue, runsOf, startAll, stored } from "./support.js";
 
 const ship = defineActivity({
@@ -23,12 +23,6 @@ const order = defineWorkflow({
     if (how === "wait") await ctx.waitForSignal(go);
   },
 });
-
-function testApp() {
-  const app = createTestApp({ logger: { info() {}, warn() {}, error() {} } });
-  onTestFinished(() => app.close());
-  return app;
-}
 
 /** Build v1 ran the first orders two hours ago, and v2 the others just now. */
 async function shop() {
