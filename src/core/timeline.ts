@@ -116,13 +116,15 @@ export class Timeline {
     const { name, workflowId, dueAt, durationMs } = command as Partial<Extract<Command, { type: "signal_awaited" }>> & {
       workflowId?: string;
     };
+    const due = durationMs === undefined ? undefined : (dueAt ?? at + durationMs);
     this.steps[step - 1] = {
       step,
       kind: KIND_OF[type],
       name,
       state: "open",
-      startedAt: at,
-      dueAt: durationMs === undefined ? undefined : (dueAt ?? at + durationMs),
+      // A timer counts from the workflow's clock, which may be earlier than the decision that made it.
+      startedAt: Math.min(at, (due ?? at) - (durationMs ?? 0)),
+      dueAt: due,
       attempt: 1,
       decidedBy: this.decidedBy,
       childId: workflowId,

@@ -68,6 +68,7 @@ test("waits say how they ended, and an open activity its attempts", async () => 
     { kind: "signal", name: "go", state: "ended" },
     { kind: "activity", state: "open", taskState: "delayed", attempt: 2, problem: "ship is down", buildId: "v1" },
   ]);
+  expect(Number(steps[0].endedAt) - Number(steps[0].startedAt)).toBe(60_000);
   expect([focus.step, marks.map(({ type }) => type), marks[1].excerpt.length]).toEqual([
     4,
     ["started", "signal"],

@@ -89,7 +89,9 @@ test("a move is advised only while the withdrawn family has an open run", async 
   await startAll(app, "job", ids("job", 80));
   expect((await traffic(0)).rescue[0]).toBe("kinroute move --queue orders --from v2 --to v1");
   await ops.terminate({ from: "v2" });
-  expect((await ops.rollouts(queue)).rescue.join()).not.toContain("kinroute move");
+  expect((await ops.rollouts(queue)).rescue).toEqual([
+    "kinroute reset --queue orders --build v2 --status failed --family v1",
+  ]);
 });
 
 test("whoever waits for a rollout hears its verdict once, however long its move takes", async () => {

@@ -1,7 +1,7 @@
 import { formatDuration } from "../../core/duration.js";
 import { quote, shellFlag } from "../../core/names.js";
 import type { BuildsView, FleetView, NewRunsView, RouteView } from "../../ops/fleet.js";
-import { canaryOf, hasWork } from "../../ops/fleet-rules.js";
+import { canaryOf, hasWork, isLeftOver } from "../../ops/fleet-rules.js";
 import type { WorkerView } from "../../ops/views.js";
 import { rolloutLine } from "./canary.js";
 import { ago, count, sections, table } from "./layout.js";
@@ -9,7 +9,7 @@ import { pauseLines } from "./parking.js";
 
 function routeStatus(route: RouteView): string {
   if (route.status === "covered") return "covered";
-  return `${route.blockedTasks > 0 ? "BLOCKED" : hasWork(route) ? "UNCOVERED" : "idle, no worker"} (${route.cause})`;
+  return `${route.blockedTasks > 0 ? "BLOCKED" : hasWork(route) ? "UNCOVERED" : "idle, no active worker"} (${route.cause})`;
 }
 
 export function gapLines(route: RouteView): string[] {
@@ -37,6 +37,10 @@ function troubleLines(route: RouteView): string[] {
     ...line("DIVERGED", route.divergedTasks, "run", "tasks --problem replay_diverged"),
     ...line("HELD by a workflow bug", route.workflowBugTasks, "run", "tasks --problem workflow_bug"),
   ];
+}
+
+function leftOverLine({ buildId, taskQueue }: WorkerView): string {
+  return `Build ${quote(buildId)} serves only retired families on queue ${quote(taskQueue)}, so its workers can stop.`;
 }
 
 /** The alarms come last, where the eye is when the output ends. */
@@ -67,6 +71,7 @@ export function fleetLines({ namespace, routes, rollouts, workers, pauses }: Fle
       STATUS: (cohort) => cohort.status,
     }),
     workers.length === 0 ? ["No worker is registered. Start one: kinroute worker <module> --queue <queue>"] : [],
+    [...cohorts.values()].filter((cohort) => isLeftOver(cohort, routes)).map(leftOverLine),
     pauses.flatMap(pauseLines),
     rollouts.map(rolloutLine),
     routes.flatMap(troubleLines),

@@ -38,8 +38,8 @@ export function actOf(rollout: Rollout, at: number): AuditEntry {
 }
 
 /**
- * For the open runs of a withdrawn family, then the failed ones, and last those that the old code cannot replay. The failed
- * ones go by build: a run can be moved between the failure of its step and its own.
+ * For the open runs of a withdrawn family, then the failed ones, and last the open ones that the old code cannot replay. The
+ * failed ones go by build: a run can be moved between the failure of its step and its own.
  */
 export function rescueCommands(
   queue: string,
@@ -49,9 +49,11 @@ export function rescueCommands(
   anyOpen: boolean,
 ): string[] {
   const reset = (flags: Record<string, string | true>): string => commandLine("reset", [], { queue, ...flags });
+  const failed = buildIds.map((build) => reset({ build, status: "failed", family: to }));
+  if (!anyOpen) return failed;
   return [
-    ...(anyOpen ? [commandLine("move", [], { queue, from, to })] : []),
-    ...buildIds.map((build) => reset({ build, status: "failed", family: to })),
+    commandLine("move", [], { queue, from, to }),
+    ...failed,
     ...buildIds.map((build) => reset({ from, "before-build": build, family: to, "dry-run": true })),
   ];
 }

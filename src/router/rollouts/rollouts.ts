@@ -100,7 +100,8 @@ export class Rollouts {
       return !rollout.verdict && isDue(rollout, store.now()) ? judge(rollout, await this.scene(rollout)) : undefined;
     const { status, reason, buildId, family } = ended;
     if (status === "rolled_back") await this.registry.fenceDrained(queue, family);
-    host.log[status === "promoted" ? "info" : "warn"](
+    // A process that does not sweep is here for a command, which tells the verdict itself.
+    host.log[status === "promoted" || this.loops.length === 0 ? "info" : "warn"](
       { queue: queue.name, buildId, status, reason },
       "A rollout ended",
     );
