@@ -1,7 +1,7 @@
 // Calls that may come by the thousand for one run wait at a turnstile of that run's, and so take only a part of each batch.
 import { Turnstile } from "../runtime/turnstile.js";
 
-const AT_ONCE = { calls: 250, bytes: 2 * 1024 * 1024 };
+const AT_ONCE = { calls: 100, bytes: 2 * 1024 * 1024 };
 
 export class RunTurnstiles {
   private readonly turnstiles = new Map<string, Turnstile>();

@@ -2,7 +2,8 @@ import { detached } from "./detached.js";
 import type { Host } from "./host.js";
 import { MOST_ITEMS, Pace } from "./pace.js";
 
-const MOST_BYTES = 8 * 1024 * 1024;
+/** A commit holds several copies of its payloads, which the garbage collector frees late. */
+const MOST_BYTES = 4 * 1024 * 1024;
 
 /** How many of the first items make a batch, of `most` at most. */
 export function batchLength(items: Item[], most: number): number {

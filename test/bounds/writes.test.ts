@@ -100,9 +100,9 @@ describe("a batch", () => {
     let accepted = 0;
     const sent = times(3000, (n) => run.signal(item, `${n}`, { requestId: `${n % 2900}` }).then(() => accepted++));
     await app.start(light, undefined, on);
-    expect(accepted).toBeLessThanOrEqual(250);
+    expect(accepted).toBeLessThanOrEqual(100);
     await sent;
-    expect(receipts.mock.calls.length).toBeLessThan(30);
+    expect(receipts.mock.calls.length).toBeLessThanOrEqual(3000 / 100);
     const { events } = await app.ops.history(run.id);
     expect(events.slice(1).map(({ input }) => input)).toEqual(Array.from({ length: 2900 }, (_, n) => `${n}`));
   });

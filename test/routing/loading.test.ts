@@ -24,7 +24,7 @@ function stage() {
   onTestFinished(() => app.close());
   const { context } = app.router;
   const { store } = context;
-  /** A run whose signals are stored 250 to a segment. */
+  /** A run whose signals are stored 100 to a segment. */
   async function filled(signals: number, text = "old") {
     const run = await app.start(collector, undefined, on);
     await times(signals, () => run.signal(item, text));
