@@ -147,7 +147,9 @@ export function move(
   for (const task of tasks) {
     // What the old family's code could not do says nothing about the new one, so that wait is cut short.
     const offered = task.state === "ready" || (task.state === "delayed" && task.releases > 0);
-    const fresh = { state: "ready", at: draft.now, resends: 0, releases: 0, problem: undefined } as const;
+    // One that lost its lease keeps its place before the backlog.
+    const problem = task.problem?.code === "lease_expired" ? task.problem : undefined;
+    const fresh = { state: "ready", at: draft.now, resends: 0, releases: 0, problem } as const;
     draft.change(task, { family: to, ...(offered && fresh) });
   }
   draft.append(state, { type: "run_moved", from: state.run.family, to });

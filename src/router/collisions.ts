@@ -1,36 +1,55 @@
 import { LRUCache } from "lru-cache";
 import { batchLength } from "../runtime/batcher.js";
 import type { Host } from "../runtime/host.js";
-import type { Call, Group } from "./operation.js";
+import type { Call, Group, Line } from "./operation.js";
 
 /** A run that collided on its own is expected to do so again for this long. */
 const SUSPECT_FOR_MS = 3000;
+/** What has a lease to keep, or has lost one, goes first. */
+const URGENCY: Line[] = ["renewal", "takeover", "ending", "other", "claim"];
+
+/** Calls of one line, by workflow id. */
+interface Siding {
+  waiting: Map<string, Call[]>;
+  /** How many runs its next batch may have. */
+  window: number;
+  restsUntil: number;
+}
 
 /**
  * Calls that keep colliding with other writers, or are likely to. They go in batches that halve at a collision, which
  * parts the innocent from the rest, and double at a success, so that little time is lost once the other writer is gone.
+ * Each line has a siding for its own calls and one for upkeep, so that no lease lapses behind claims that collide.
  */
 export class Collisions {
   private readonly host: Host;
-  private readonly waiting = new Map<string, Call[]>();
+  private readonly sidings = Array.from(
+    { length: 2 * URGENCY.length },
+    (): Siding => ({ waiting: new Map(), window: Infinity, restsUntil: 0 }),
+  );
   /** When each workflow id last collided on its own. */
   private readonly culprits = new LRUCache<string, number>({ max: 1000 });
-  private window = Infinity;
 
   constructor(host: Host) {
     this.host = host;
   }
 
   get size(): number {
-    return this.waiting.size;
+    return this.sidings.reduce((sum, { waiting }) => sum + waiting.size, 0);
   }
 
-  expects({ workflowId, calls }: Group): boolean {
-    return (
-      this.waiting.has(workflowId) ||
-      calls.some((call) => call.operation.mayCollide) ||
-      (this.culprits.get(workflowId) ?? -Infinity) + SUSPECT_FOR_MS > this.host.elapsed()
-    );
+  /** Keeps the calls that are expected to collide, and gives the rest. */
+  sift(groups: Group[]): Group[] {
+    return groups.flatMap(({ workflowId, calls }) => {
+      const isSuspect = (this.culprits.get(workflowId) ?? -Infinity) + SUSPECT_FOR_MS > this.host.elapsed();
+      const rest: Call[] = [];
+      for (const call of calls) {
+        const isExpected = isSuspect || call.operation.mayCollide || this.sidingOf(call).waiting.has(workflowId);
+        if (isExpected) this.keep(workflowId, call);
+        else rest.push(call);
+      }
+      return rest.length > 0 ? { workflowId, calls: rest } : [];
+    });
   }
 
   blame({ workflowId }: Group): void {
@@ -38,29 +57,44 @@ export class Collisions {
   }
 
   add(groups: Group[]): void {
-    for (const { workflowId, calls } of groups) {
-      this.waiting.set(workflowId, [...(this.waiting.get(workflowId) ?? []), ...calls]);
-    }
+    for (const { workflowId, calls } of groups) for (const call of calls) this.keep(workflowId, call);
   }
 
-  /** The runs that have waited longest. */
-  take(most: number): Group[] {
-    const all = [...this.waiting].map(([workflowId, calls]) => {
+  /**
+   * Gives `write` the runs that have waited longest in the most urgent siding. Says false if all sidings rest.
+   * The other writer often makes the same calls. Once its commit has ended they need no write, whereas a try before that
+   * would spoil its next. So a siding that collided rests for about as long as its try took.
+   */
+  async serve(most: number, write: (calls: Call[]) => Promise<boolean>): Promise<boolean> {
+    const { host } = this;
+    const startedAt = host.elapsed();
+    const siding = this.sidings.find(({ waiting, restsUntil }) => waiting.size > 0 && restsUntil <= startedAt);
+    if (!siding) return false;
+    const all = [...siding.waiting].map(([workflowId, calls]) => {
       return { workflowId, calls, bytes: calls.reduce((sum, call) => sum + (call.bytes ?? 0), 0) };
     });
-    const taken = all.slice(0, batchLength(all, Math.min(this.window, most)));
-    for (const { workflowId } of taken) this.waiting.delete(workflowId);
-    return taken;
+    const taken = all.slice(0, batchLength(all, Math.min(siding.window, most)));
+    for (const { workflowId } of taken) siding.waiting.delete(workflowId);
+
+    const committed = await write(taken.flatMap(({ calls }) => calls));
+    if (siding.waiting.size === 0) siding.window = Infinity;
+    else siding.window = committed ? 2 * siding.window : Math.ceil(taken.length / 2);
+    if (!committed) siding.restsUntil = host.elapsed() + (host.elapsed() - startedAt) * host.random();
+    return true;
   }
 
   takeAll(): Call[] {
-    const calls = [...this.waiting.values()].flat();
-    this.waiting.clear();
+    const calls = this.sidings.flatMap(({ waiting }) => [...waiting.values()].flat());
+    for (const { waiting } of this.sidings) waiting.clear();
     return calls;
   }
 
-  /** Told how a batch of this many runs fared. */
-  adapt(runs: number, committed: boolean): void {
-    this.window = committed ? 2 * this.window : Math.ceil(runs / 2);
+  private keep(workflowId: string, call: Call): void {
+    const { waiting } = this.sidingOf(call);
+    if (!waiting.get(workflowId)?.push(call)) waiting.set(workflowId, [call]);
+  }
+
+  private sidingOf({ operation: { line = "other", mayCollide } }: Call): Siding {
+    return this.sidings[2 * URGENCY.indexOf(line) + (mayCollide ? 1 : 0)] as Siding;
   }
 }

@@ -18,12 +18,14 @@ import { type Happenings, type Readers, Writer, type Written } from "./writer.js
  */
 const TRIES_AT_A_GATE = 8;
 const GATE_PAUSE_MS = 5;
+/** While the colliding calls rest, how often it looks for new ones, which need not wait. */
+const REST_SLICE_MS = 2;
 
 /**
  * How a batch is filled when more calls wait than it holds. Work that goes on or ends comes before work that begins, so that
  * an overload costs no lease. No line shuts another out: a burst of starts delays no takeover, nor renewals their reports.
  */
-const SHARES: Record<Line, number> = { renewal: 6, other: 1, claim: 1, ending: 6 };
+const SHARES: Record<Line | "upkeep", number> = { renewal: 6, other: 1, claim: 1, takeover: 6, ending: 6, upkeep: 3 };
 const LINES = Object.keys(SHARES);
 
 const callsOf = (groups: Group[]): Call[] => groups.flatMap((group) => group.calls);
@@ -45,7 +47,7 @@ export class Committer implements Lines {
   }
 
   submit<T>(operation: Operation<T>): Promise<T> {
-    const line = LINES.indexOf(operation.line ?? "other");
+    const line = LINES.indexOf(operation.mayCollide ? "upkeep" : (operation.line ?? "other"));
     return new Promise((resolve, reject) =>
       this.batcher.add({ operation, bytes: operation.bytes, line, resolve, reject }),
     );
@@ -73,25 +75,23 @@ export class Committer implements Lines {
     const { host, leaseMs } = this.context;
     const turnEndsAt = host.elapsed() + leaseMs / 10;
     while (this.collisions.size > 0) {
-      const taken = this.collisions.take(this.batcher.pace.most);
-      this.collisions.adapt(taken.length, await this.retry(callsOf(taken)));
-      if (this.batcher.size > 0 && host.elapsed() >= turnEndsAt) return;
+      const served = await this.collisions.serve(this.batcher.pace.most, (apart) => this.retry(apart));
+      if (this.batcher.size > 0 && (!served || host.elapsed() >= turnEndsAt)) return;
+      if (!served) await sleep(host, REST_SLICE_MS);
     }
   }
 
   /** On cached reads, with the runs that are not expected to collide. */
   private async attempt(calls: Call[]): Promise<void> {
-    const [apart, together]: [Group[], Group[]] = [[], []];
-    let batch: Batch | undefined;
+    let together: Group[] | undefined;
     try {
-      batch = await this.readers.tasks.batch(calls, false);
-      for (const group of batch.groups) (this.collisions.expects(group) ? apart : together).push(group);
-      this.collisions.add(apart);
+      const batch = await this.readers.tasks.batch(calls, false);
+      together = this.collisions.sift(batch.groups);
       if (!(await this.write({ ...batch, groups: together })).committed) {
         await this.retry(callsOf(together), TRIES_AT_A_GATE);
       }
     } catch (error) {
-      await this.fail(batch ? callsOf(together) : calls, error);
+      await this.fail(together ? callsOf(together) : calls, error);
     }
   }
 
@@ -109,7 +109,7 @@ export class Committer implements Lines {
       }
       const left = batch.groups.filter((group) => group.calls.length > 0);
       if (left.length === 1) this.backOff(left[0] as Group);
-      else await this.setAside(left);
+      else this.collisions.add(left);
     } catch (error) {
       await this.fail(batch ? callsOf(batch.groups) : calls, error);
     }
@@ -121,15 +121,6 @@ export class Committer implements Lines {
     const { length } = callsOf(batch.groups);
     if (written.committed && length > 0) this.batcher.pace.took(length, written.commitMs);
     return written;
-  }
-
-  /** Claims collide most. What has a lease to keep or end gets a try without them, before that lapses. */
-  private async setAside(groups: Group[]): Promise<void> {
-    const isHeld = ({ calls }: Group): boolean =>
-      calls.some(({ operation: { line } }) => line === "renewal" || line === "ending");
-    const rest = groups.filter((group) => !isHeld(group));
-    this.collisions.add(rest.length > 0 ? rest : groups);
-    if (rest.length > 0 && rest.length < groups.length) await this.retry(callsOf(groups.filter(isHeld)));
   }
 
   /** Halving the batch finds the call that an error belongs to. */

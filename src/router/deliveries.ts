@@ -32,8 +32,10 @@ export class Deliveries {
       taskIds: [id],
       line: "ending",
       mayCollide,
-      run: (task) =>
-        task?.message?.type === "adopt" ? "whole" : task?.message || task?.state === "leased" ? "fresh" : "none",
+      run: (task) => {
+        if (task?.message?.type === "adopt") return "whole";
+        return task && (task.message || task.stopping || hasReachedTimeout(task)) ? "fresh" : "none";
+      },
       apply: async (draft, reads) => {
         const task = draft.task(id);
         const owner = task && hasReachedTimeout(task) ? await ownerOf(this.context.store, task, reads) : undefined;

@@ -21,8 +21,8 @@ export class Reads {
   }
 }
 
-/** `ending`: of a lease or a wait, also that of a task which lost its lease. */
-export type Line = "renewal" | "claim" | "ending" | "other";
+/** `ending`: of a lease or a wait. `takeover`: the claim of a task that has queued once already. */
+export type Line = "renewal" | "claim" | "takeover" | "ending" | "other";
 
 /** What a call needs read, and the rule that it applies. */
 export interface Operation<T> {

@@ -1,5 +1,7 @@
 // A task that lost its lease must not depend on one second hint, on the process that was to send it, or on a RabbitMQ that
-// is failing over. While it waits, it is offered again at every pass, which takes no write.
+// is failing over. So it is offered again, which takes no write. Claims of one task by several workers collide, and slow
+// those workers down, so that is done only while the one that has waited longest is not being taken.
+import { LRUCache } from "lru-cache";
 import { admit } from "../core/admission.js";
 import { coveredLanes, membersOf } from "../core/coverage.js";
 import { formatKey, type Lane, type Task } from "../core/model.js";
@@ -10,8 +12,10 @@ import type { Dispatcher } from "./dispatcher.js";
 import type { Registry } from "./registry.js";
 import { Turns } from "./turns.js";
 
-/** Until then its own hints are likely to do, and a second claim would only collide with theirs. */
-const GRACE_MS = 2000;
+/** A lane that keeps up is not read. */
+const GRACE_MS = 1000;
+/** In passes without progress, which an outage does not add to. Every sweeper sends hints, so those come later and less often. */
+const PASSES = { untilOffered: 2, betweenHints: 4 };
 const TASKS_PER_LANE = 1000;
 const BROKER_PATIENCE_MS = 500;
 
@@ -22,6 +26,7 @@ export class Recovered {
   private readonly registry: Registry;
   private readonly dispatcher: Dispatcher;
   private readonly turns = new Turns();
+  private readonly heads = new LRUCache<string, { id: string; passes: number }>({ max: 10_000 });
   /** The lanes that RabbitMQ has yet to answer about. */
   private readonly asked = new Set<string>();
 
@@ -40,7 +45,8 @@ export class Recovered {
     const hinted: Promise<void>[] = [];
     for (const lane of this.turns.take(coveredLanes(fleet, this.context, waiting))) {
       const tasks = await store.recovered(lane, by, TASKS_PER_LANE);
-      if (tasks.length === 0) continue;
+      const passes = this.passesWithoutProgress(lane, tasks[0]);
+      if (passes < PASSES.untilOffered) continue;
       for (const member of membersOf(fleet, lane.queue)) {
         const take = this.takers.get(member.worker.id);
         take?.(
@@ -48,9 +54,16 @@ export class Recovered {
           tasks.flatMap((task) => (admit(member, task, fleet.now) ? [] : task.id)),
         );
       }
-      hinted.push(this.hint(lane, tasks).catch(() => {}));
+      if (passes % PASSES.betweenHints === 0) hinted.push(this.hint(lane, tasks).catch(() => {}));
     }
     await within(host, BROKER_PATIENCE_MS, Promise.all(hinted));
+  }
+
+  private passesWithoutProgress(lane: Lane, head: Task | undefined): number {
+    const last = this.heads.get(formatKey(lane));
+    const passes = last && last.id === head?.id ? last.passes + 1 : 0;
+    this.heads.set(formatKey(lane), head && { id: head.id, passes });
+    return passes;
   }
 
   /** A branch that is not served stays full, and gets no more. */

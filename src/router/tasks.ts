@@ -64,7 +64,7 @@ export class TaskCalls {
     const { host } = this.context;
     let takenForNew = false;
     const taken = this.committer.submit<Grant[] | Refusal>({
-      line: recovered ? "ending" : "claim",
+      line: recovered ? "takeover" : "claim",
       taskIds: [taskId],
       run: (task) => {
         takenForNew = local !== undefined && task?.start !== undefined && host.elapsed() >= this.readsNewRunsUntil;

@@ -13,11 +13,11 @@ export class Pace {
   took(count: number, ms: number): void {
     this.leastMs = Math.min(ms, 0.9 * this.leastMs + 0.1 * ms);
     if (ms > Math.max(SLOW_MS, 2 * this.leastMs)) this.failed(count);
-    else this.most = Math.min(MOST_ITEMS, Math.ceil(1.1 * this.most));
+    else this.most = Math.min(MOST_ITEMS, Math.max(Math.ceil(1.1 * this.most), ms < SLOW_MS / 2 ? 2 * count : 0));
   }
 
   /** It may have run out of time, and then the same again would too. */
   failed(count: number): void {
-    this.most = Math.min(this.most, Math.max(LEAST_ITEMS, count >> 1));
+    if (count > LEAST_ITEMS) this.most = Math.min(this.most, Math.max(LEAST_ITEMS, count >> 1));
   }
 }

@@ -83,7 +83,7 @@ export class Intake {
   /** Tasks that lost their lease and still wait. They take the place of those last offered. */
   offer(lane: Lane, taskIds: string[]): void {
     const follows = [...this.feeds.values()].some((feed) => routeKey(feed.lane) === routeKey(lane));
-    const unclaimed = taskIds.filter((taskId) => !this.claiming.has(taskId)).slice(0, this.slots);
+    const unclaimed = taskIds.filter((taskId) => !this.claiming.has(taskId));
     if (!follows || unclaimed.length === 0) return;
     const feed = this.offered.get(formatKey(lane)) ?? {
       ...this.feedOf({ ...lane, ahead: "lost" }, 0),

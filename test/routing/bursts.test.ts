@@ -43,6 +43,23 @@ test("a report and a takeover pass a burst of claims, and a start is not kept ou
   await Promise.all(claims);
 });
 
+test("a renewal and a takeover do not wait behind claims that keep colliding", async () => {
+  const { tasks, context, ids } = await stage(202);
+  const [taskId, recovered, ...contested] = ids;
+  const { task } = await tasks.claim(taskId, "w");
+  const commit = context.store.commit.bind(context.store);
+  const commits = vi.spyOn(context.store, "commit").mockImplementation(async (change) => {
+    return !change.changedTasks.some(({ task }) => contested.includes(task.id)) && commit(change);
+  });
+  const claims = contested.map((id) => tasks.claim(id, "w"));
+  const answers = [tasks.renew({ taskId, ...task.lease }), tasks.take(recovered, "w", undefined, undefined, true)];
+  const triesUntil = await Promise.all(answers.map((answer) => answer.then(() => commits.mock.calls.length)));
+  // Two tries of the whole batch, then one for each, and one that may have begun since.
+  expect(Math.max(...triesUntil)).toBeLessThanOrEqual(5);
+  commits.mockRestore();
+  expect((await Promise.all(claims)).filter((answer) => "task" in answer)).toHaveLength(200);
+});
+
 test("a server that has no time for a full batch gets smaller ones", async () => {
   const { context, start } = await stage(0);
   const commit = context.store.commit.bind(context.store);
@@ -61,4 +78,13 @@ test("batches shrink while their size makes them slow, and not under a delay tha
   };
   expect(settled((count) => 20 * count)).toBeLessThan(80);
   expect([settled((count) => 1500 + count), settled((count) => count)]).toEqual([500, 500]);
+});
+
+test("an outage does not leave batches small", () => {
+  const pace = new Pace();
+  pace.failed(3);
+  expect(pace.most).toBe(500);
+  pace.failed(100);
+  for (let commits = 0; commits < 4; commits++) pace.took(pace.most, 100);
+  expect(pace.most).toBe(500);
 });

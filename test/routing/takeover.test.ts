@@ -1,6 +1,7 @@
 // What keeps a killed worker's task from waiting behind a backlog, when something else goes wrong too.
 import { expect, test, vi } from "vitest";
 import { defineActivity } from "../../src/index.js";
+import { readOutline } from "../../src/router/pieces.js";
 import { sleep } from "../../src/runtime/host.js";
 import { testBed } from "../support/app.js";
 import { gate, onQueue, swallowHint, times, until } from "./support.js";
@@ -62,7 +63,7 @@ test("a lost second hint is replaced by any sweeper, and one that waits is not",
   });
   await app.router.dispatcher.idle();
   sent.mockClear();
-  await recovered.hurry();
+  for (let pass = 0; pass < 4; pass++) await recovered.hurry();
   expect(sent).not.toHaveBeenCalled();
   await expectEarly();
 });
@@ -75,7 +76,21 @@ test("a worker takes a task that lost its lease, although no hint for it gets th
   await until(() => expect(order).toEqual(["first"]));
 });
 
-test("such a task takes one slot, however long its claim takes", async () => {
+test("a task keeps its place before the backlog when its run is moved", async () => {
+  const { app, worker, taskId } = await stage();
+  const { sweeper, runs, context } = app.router;
+  await worker.own(taskId);
+  await until(async () => {
+    await sweeper.wakeDue("leased");
+    expect(await context.store.recovered(lane, Infinity, 1)).toHaveLength(1);
+  });
+  const [{ workflowId }] = await context.store.tasks([taskId]);
+  const [run] = await context.store.runs([workflowId]);
+  expect(await runs.move(await readOutline(context.store, run), "v2")).toBe("moved");
+  expect(await context.store.recovered({ ...lane, family: "v2" }, Infinity, 1)).toMatchObject([{ id: taskId }]);
+});
+
+test("an offered task takes one slot, however long its claim takes", async () => {
   const { app, host, worker, taskId, serve } = await stage();
   await worker.own(taskId);
   for (const { router } of [app, host]) vi.spyOn(router.context.broker, "publish").mockResolvedValue([]);
