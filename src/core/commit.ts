@@ -68,3 +68,7 @@ export function emptyCommit(): Commit {
     queues: [],
   };
 }
+
+export function countRecords(commit: Commit): number {
+  return Object.values(commit).reduce((sum, list) => sum + list.length, 0);
+}

@@ -7,6 +7,10 @@ import type { Call, Group, Line } from "./operation.js";
 const SUSPECT_FOR_MS = 3000;
 /** What has a lease to keep, or has lost one, goes first. */
 const URGENCY: Line[] = ["renewal", "takeover", "ending", "other", "claim"];
+/** A siding passes the one before it when it has waited this much longer, so that none is shut out. */
+const PASSES_AFTER_MS = 1000;
+/** A try that took longer met an outage or a freeze, and says nothing of the other writer. */
+const LONGEST_REST_MS = 500;
 
 /** Calls of one line, by workflow id. */
 interface Siding {
@@ -14,6 +18,8 @@ interface Siding {
   /** How many runs its next batch may have. */
   window: number;
   restsUntil: number;
+  /** Since its last try, or since its first call after that. */
+  waitsSince: number;
 }
 
 /**
@@ -25,7 +31,7 @@ export class Collisions {
   private readonly host: Host;
   private readonly sidings = Array.from(
     { length: 2 * URGENCY.length },
-    (): Siding => ({ waiting: new Map(), window: Infinity, restsUntil: 0 }),
+    (): Siding => ({ waiting: new Map(), window: Infinity, restsUntil: 0, waitsSince: 0 }),
   );
   /** When each workflow id last collided on its own. */
   private readonly culprits = new LRUCache<string, number>({ max: 1000 });
@@ -68,7 +74,10 @@ export class Collisions {
   async serve(most: number, write: (calls: Call[]) => Promise<boolean>): Promise<boolean> {
     const { host } = this;
     const startedAt = host.elapsed();
-    const siding = this.sidings.find(({ waiting, restsUntil }) => waiting.size > 0 && restsUntil <= startedAt);
+    const turnOf = (siding: Siding): number => siding.waitsSince + this.sidings.indexOf(siding) * PASSES_AFTER_MS;
+    const [siding] = this.sidings
+      .filter(({ waiting, restsUntil }) => waiting.size > 0 && restsUntil <= startedAt)
+      .sort((a, b) => turnOf(a) - turnOf(b));
     if (!siding) return false;
     const all = [...siding.waiting].map(([workflowId, calls]) => {
       return { workflowId, calls, bytes: calls.reduce((sum, call) => sum + (call.bytes ?? 0), 0) };
@@ -79,7 +88,9 @@ export class Collisions {
     const committed = await write(taken.flatMap(({ calls }) => calls));
     if (siding.waiting.size === 0) siding.window = Infinity;
     else siding.window = committed ? 2 * siding.window : Math.ceil(taken.length / 2);
-    if (!committed) siding.restsUntil = host.elapsed() + (host.elapsed() - startedAt) * host.random();
+    const now = host.elapsed();
+    siding.waitsSince = now;
+    if (!committed) siding.restsUntil = now + Math.min(now - startedAt, LONGEST_REST_MS) * host.random();
     return true;
   }
 
@@ -90,7 +101,9 @@ export class Collisions {
   }
 
   private keep(workflowId: string, call: Call): void {
-    const { waiting } = this.sidingOf(call);
+    const siding = this.sidingOf(call);
+    const { waiting } = siding;
+    if (waiting.size === 0) siding.waitsSince = this.host.elapsed();
     if (!waiting.get(workflowId)?.push(call)) waiting.set(workflowId, [call]);
   }
 

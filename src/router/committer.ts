@@ -118,8 +118,7 @@ export class Committer implements Lines {
 
   private async write(batch: Batch): Promise<Written> {
     const written = await this.writer.write(batch);
-    const { length } = callsOf(batch.groups);
-    if (written.committed && length > 0) this.batcher.pace.took(length, written.commitMs);
+    if (written.commitMs !== undefined) this.batcher.pace.took(callsOf(batch.groups).length, written.commitMs);
     return written;
   }
 

@@ -43,7 +43,9 @@ export class Recovered {
     if (waiting.length === 0) return;
     const fleet = await this.registry.fleet();
     const hinted: Promise<void>[] = [];
-    for (const lane of this.turns.take(coveredLanes(fleet, this.context, waiting))) {
+    const covered = coveredLanes(fleet, this.context, waiting);
+    const watched = covered.filter((lane) => this.heads.has(formatKey(lane)));
+    for (const lane of new Set([...watched, ...this.turns.take(covered)])) {
       const tasks = await store.recovered(lane, by, TASKS_PER_LANE);
       const passes = this.passesWithoutProgress(lane, tasks[0]);
       if (passes < PASSES.untilOffered) continue;

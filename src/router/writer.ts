@@ -1,6 +1,6 @@
 // The write path. Every change to a run or a task is one pass through `write`: read, apply, commit, announce.
 import type { EventEmitter } from "node:events";
-import { type Commit, emptyCommit, savedTasks } from "../core/commit.js";
+import { type Commit, countRecords, emptyCommit, savedTasks } from "../core/commit.js";
 import { Draft, type Fact, STALE, type Stale } from "../core/draft.js";
 import { KinrouteError } from "../core/errors.js";
 import { canRead, unsupportedFormat } from "../core/format.js";
@@ -33,7 +33,8 @@ export interface Written {
   /** If not, what the batch read was out of date, and none of its calls has been answered. */
   committed: boolean;
   takesPermits: boolean;
-  commitMs: number;
+  /** Absent unless something was written. */
+  commitMs?: number;
 }
 
 export class Writer {
@@ -68,8 +69,8 @@ export class Writer {
       for (const state of runs.values()) this.readers.runs.keep(state);
     }
     const takesPermits = drafts.some(({ gates }) => gates.size > 0);
-    const written = { committed: commit !== undefined, takesPermits, commitMs: host.elapsed() - sentAt };
-    if (!commit) return written;
+    if (!commit) return { committed: false, takesPermits };
+    const commitMs = countRecords(commit) > 0 ? host.elapsed() - sentAt : undefined;
 
     this.readers.tasks.remember(commit);
     // A run that is begun with a history, as by the signals that it is handed, need not be read back.
@@ -81,7 +82,7 @@ export class Writer {
       if ("refusal" in answer) answer.call.reject(answer.refusal);
       else answer.call.resolve(answer.value);
     }
-    return written;
+    return { committed: true, takesPermits, commitMs };
   }
 
   private async apply(group: Group, draft: Draft, reads: Reads): Promise<Answer[] | Stale> {

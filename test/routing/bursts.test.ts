@@ -1,6 +1,7 @@
 // The order in which one process commits its calls when more wait than a batch holds.
 import { expect, onTestFinished, test, vi } from "vitest";
 import { KinrouteError } from "../../src/core/errors.js";
+import { Collisions } from "../../src/router/collisions.js";
 import { Pace } from "../../src/runtime/pace.js";
 import { createTestApp } from "../../src/testing/index.js";
 import { registerByHand } from "../support/app.js";
@@ -58,6 +59,29 @@ test("a renewal and a takeover do not wait behind claims that keep colliding", a
   expect(Math.max(...triesUntil)).toBeLessThanOrEqual(5);
   commits.mockRestore();
   expect((await Promise.all(claims)).filter((answer) => "task" in answer)).toHaveLength(200);
+});
+
+test("colliding claims get their turn among renewals that keep colliding, also after a freeze", async () => {
+  let now = 0;
+  const collisions = new Collisions({ elapsed: () => now, random: () => 0.99 });
+  const add = (line) => collisions.add([{ workflowId: line, calls: [{ operation: { line } }] }]);
+  const served: string[] = [];
+  add("claim");
+  add("renewal");
+  for (let flush = 0; flush < 12; flush++, now += 500) {
+    await collisions.serve(500, async ([{ operation }]) => {
+      served.push(operation.line);
+      now += operation.line === "claim" ? 60_000 : 1000;
+      add(operation.line);
+      return false;
+    });
+  }
+  expect(served.slice(0, 3)).toEqual(["renewal", "renewal", "renewal"]);
+  expect(served).toContain("claim");
+  now += 10_000;
+  await collisions.serve(500, async () => true);
+  await collisions.serve(500, async () => true);
+  expect(collisions.size).toBe(0);
 });
 
 test("a server that has no time for a full batch gets smaller ones", async () => {

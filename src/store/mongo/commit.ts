@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AnyClientBulkWriteModel, ClientSession, Document } from "mongodb";
-import type { Commit } from "../../core/commit.js";
+import { type Commit, countRecords } from "../../core/commit.js";
 import { laneKey, type Task, type TaskProgress } from "../../core/model.js";
 import { GATE_MS, RECEIPT_MS } from "../retention.js";
 import type { Collections } from "./collections.js";
@@ -23,7 +23,7 @@ export function commit(connection: Connection, collections: Collections, change:
 }
 
 async function transact(connection: Connection, collections: Collections, change: Commit): Promise<boolean> {
-  const records = Object.values(change).reduce((sum, list) => sum + list.length, 0);
+  const records = countRecords(change);
   if (records === 0) return true;
   const writes = toWrites(collections, change, connection.clock.now());
   const limit = records > LARGE.records || payloadChars(writes) > LARGE.chars ? LONG : QUICK;
