@@ -12,7 +12,7 @@ import {
 import { checkChoice } from "./names.js";
 
 export interface Branch extends Route, Prioritised {
-  /** It carries second hints, for tasks that lost their lease or were called from a gate, or for the next steps of runs under way. */
+  /** It carries second hints, for tasks that lost their lease or were called from a gate, or for later steps and lost hints. */
   ahead?: "lost" | "next";
 }
 

@@ -31,9 +31,9 @@ export class Dispatcher {
     }
   }
 
-  /** Second hints, for tasks whose turn has come once already. */
+  /** Second hints, for tasks whose turn has come once already. A wiped backlog must not crowd the branch of lost leases. */
   sendAhead(tasks: Task[]): void {
-    this.send(tasks.map((task) => ({ ahead: "lost", ...hintOf(task) })));
+    this.send(tasks.map((task) => ({ ahead: aheadOf(task) ?? "next", ...hintOf(task) })));
   }
 
   send(hints: Hint[]): void {

@@ -31,7 +31,7 @@ async function stage() {
     worker,
     taskId,
     fill: () => times(BACKLOG, () => on.start(note, "waiting")),
-    ahead: () => app.router.context.broker.depth({ ...lane, ahead: "lost" } as typeof lane),
+    ahead: (ahead = "lost") => app.router.context.broker.depth({ ...lane, ahead } as typeof lane),
     order,
     serve,
     async expectEarly() {
@@ -103,7 +103,7 @@ test("an offered task takes one slot, however long its claim takes", async () =>
   open();
 });
 
-test("a task whose turn went by with its hint does not queue a second time", async () => {
+test("a task whose turn went by with its hint does not queue a second time, nor before lost leases", async () => {
   const { app, taskId, fill, ahead, expectEarly } = await stage();
   const { dispatcher, lostHints, context } = app.router;
   await fill();
@@ -112,8 +112,9 @@ test("a task whose turn went by with its hint does not queue a second time", asy
     // As if a hint that was sent four seconds after its own had been claimed.
     dispatcher.noteClaim({ ...task, at: task.at + 4000 });
     await lostHints.replace();
-    expect(await ahead()).toBeGreaterThan(0);
+    expect(await ahead("next")).toBeGreaterThan(0);
   });
+  expect((await ahead()) ?? 0).toBe(0);
   await expectEarly();
 });
 
