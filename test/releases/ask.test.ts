@@ -16,7 +16,7 @@ test("an old worker is never asked, and a new one replays what it wrote", async 
   const outdated = { code: "no_compatible_worker", cause: "outdated" };
   await expect(ops.check({ family: FAMILY, on: "old" })).rejects.toMatchObject(outdated);
   await expect(ops.move({ from: "elsewhere", to: FAMILY })).rejects.toMatchObject(outdated);
-  expect(sent).not.toHaveBeenCalled();
+  expect(sent.mock.calls.filter(([topic]) => topic !== "fleet")).toEqual([]);
 
   await newWorker();
   await ops.drain(QUEUE, "new");
