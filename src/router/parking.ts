@@ -33,6 +33,8 @@ export class Parking {
   /** Where the last full pass ended. */
   private lastGate: string | undefined;
   private restUntil = 0;
+  /** By their time. Two timers for one moment may fire in either order, so its tasks share one. */
+  private readonly called = new Map<number, Task[]>();
   private closed = false;
 
   constructor(context: Context, registry: Registry, dispatcher: Dispatcher, tasks: TaskCalls) {
@@ -100,7 +102,14 @@ export class Parking {
 
   /** Sends the hint of a task that was called ahead of its time. If this process ends first, it is a lost hint. */
   hintLater({ input: _, ...task }: Task): void {
-    this.setTimer(task.id, task.at, () => this.dispatcher.offer([task]));
+    const { at } = task;
+    if (this.called.get(at)?.push(task)) return;
+    const tasks = [task];
+    this.called.set(at, tasks);
+    this.setTimer(`${at}`, at, () => {
+      this.called.delete(at);
+      this.dispatcher.offer(tasks);
+    });
   }
 
   close(): void {
