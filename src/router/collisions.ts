@@ -69,7 +69,7 @@ export class Collisions {
   /**
    * Gives `write` the runs that have waited longest in the most urgent siding. Says false if all sidings rest.
    * The other writer often makes the same calls. Once its commit has ended they need no write, whereas a try before that
-   * would spoil its next. So a siding that collided rests for about as long as its try took.
+   * would spoil its next. So a siding that collided rests for a random part of the time that its try took.
    */
   async serve(most: number, write: (calls: Call[]) => Promise<boolean>): Promise<boolean> {
     const { host } = this;

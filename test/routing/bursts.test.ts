@@ -1,15 +1,14 @@
 // The order in which one process commits its calls when more wait than a batch holds.
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { KinrouteError } from "../../src/core/errors.js";
 import { Collisions } from "../../src/router/collisions.js";
 import { Pace } from "../../src/runtime/pace.js";
-import { createTestApp } from "../../src/testing/index.js";
 import { registerByHand } from "../support/app.js";
+import { testApp } from "../support/in-memory.js";
 import { times } from "./support.js";
 
 async function stage(tasks: number) {
-  const app = createTestApp();
-  onTestFinished(() => app.close());
+  const app = testApp();
   const { context } = app.router;
   await registerByHand(app, "w", "q", "v1");
   const start = () => app.start("note", 0, { queue: "q", kind: "activity" });
