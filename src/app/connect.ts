@@ -2,8 +2,7 @@ import { hostname } from "node:os";
 import { destination, pino } from "pino";
 import { openRabbitBroker } from "../broker/rabbit/index.js";
 import { KinrouteError } from "../core/errors.js";
-import { invalid } from "../core/names.js";
-import { checkOptions } from "../core/options.js";
+import { checkBothOrNeither, checkOptions } from "../core/options.js";
 import { runningDev } from "../dev/state.js";
 import { systemHost } from "../runtime/host.js";
 import { openMongoStore } from "../store/mongo/index.js";
@@ -28,13 +27,9 @@ export async function connect(options: ConnectOptions = {}): Promise<App> {
   return new App({ store: await store, broker: await broker, host: systemHost(log) }, settings, source);
 }
 
-/** Never one of each: a development broker beside a production database would swallow its hints. */
 function serviceUrls({ mongoUrl, amqpUrls }: Settings): { url: string; urls: string[] } {
-  if (mongoUrl && amqpUrls.length > 0) return { url: mongoUrl, urls: amqpUrls };
-  if (mongoUrl || amqpUrls.length > 0) {
-    const missing = mongoUrl ? VARIABLES.amqpUrl : VARIABLES.mongoUrl;
-    throw invalid(`Only one service has a URL. Set ${missing} too.`);
-  }
+  checkBothOrNeither(mongoUrl, amqpUrls[0]);
+  if (mongoUrl) return { url: mongoUrl, urls: amqpUrls };
   const dev = runningDev();
   if (dev) return { url: dev.mongoUrl, urls: [dev.amqpUrl] };
   const message = `No MongoDB and RabbitMQ to connect to. Run "kinroute dev" in another terminal, or set ${VARIABLES.mongoUrl} and ${VARIABLES.amqpUrl}.`;

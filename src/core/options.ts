@@ -15,3 +15,12 @@ export function checkOptions<T extends object>(
   const unknown = given.find((key) => options[key] !== undefined && !known.includes(key));
   if (unknown !== undefined) throw invalid(`${call} has no option ${quote(unknown)}. ${takes()}`);
 }
+
+/** Never one of each: a development broker beside a production database would swallow its hints. */
+export function checkBothOrNeither(mongoUrl: string | undefined, amqpUrl: string | undefined): void {
+  if (!mongoUrl === !amqpUrl) return;
+  const [set, unset] = mongoUrl ? ["MONGO", "AMQP"] : ["AMQP", "MONGO"];
+  throw invalid(
+    `KINROUTE_${set}_URL is set but KINROUTE_${unset}_URL is not. Set both, or neither for local services.`,
+  );
+}

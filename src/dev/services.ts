@@ -1,5 +1,6 @@
 import { splitAmqpUrls } from "../broker/rabbit/address.js";
 import { KinrouteError } from "../core/errors.js";
+import { checkBothOrNeither } from "../core/options.js";
 import { cleanSetting, firstSet } from "../core/written.js";
 import { type Binaries, condaBinaries, type Log, pathBinaries } from "./binaries.js";
 import { loadTestcontainers, startContainers } from "./containers.js";
@@ -27,14 +28,10 @@ const NO_SERVICES = `MongoDB and RabbitMQ are not available. Any one of these pr
 export async function startServices({ dataDir, log, ...urls }: ServicesOptions): Promise<Services> {
   const mongoUrl = cleanSetting("MongoDB URL", firstSet(urls.mongoUrl, process.env.KINROUTE_MONGO_URL));
   const amqpUrl = firstSet(urls.amqpUrl, process.env.KINROUTE_AMQP_URL);
+  checkBothOrNeither(mongoUrl, amqpUrl);
   if (mongoUrl && amqpUrl) {
     log("Using the MongoDB and RabbitMQ of KINROUTE_MONGO_URL and KINROUTE_AMQP_URL");
     return { mongoUrl, amqpUrl: splitAmqpUrls(amqpUrl).join(), source: "settings", stop: async () => {} };
-  }
-  if (mongoUrl || amqpUrl) {
-    const [set, unset] = mongoUrl ? ["MONGO", "AMQP"] : ["AMQP", "MONGO"];
-    const message = `KINROUTE_${set}_URL is set but KINROUTE_${unset}_URL is not. Set both, or neither to start local services.`;
-    throw new KinrouteError("invalid_argument", message);
   }
 
   async function start(source: Services["source"], starter: () => Promise<Started>): Promise<Services> {
