@@ -10,6 +10,8 @@ export interface Delivery {
   /** Absent when the message is not a hint. */
   taskId?: string;
   redelivered: boolean;
+  /** Only for ordering, since it is coarse and from its sender's clock. Hints of 0.1.0 have none. */
+  sentAt?: number;
   ack(): void;
   /** Returns it to its queue. */
   giveBack(): void;

@@ -28,7 +28,7 @@ export class Parking {
   private readonly tasks: TaskCalls;
   /** The gates that `stir` is at work on, and whether each was stirred again meanwhile. */
   private readonly stirring = new Map<string, boolean>();
-  /** By gate, or by task id. */
+  /** By gate, or by the time for which tasks were called. */
   private readonly timers = new Map<string, { at: number; cancel(): void }>();
   /** Where the last full pass ended. */
   private lastGate: string | undefined;

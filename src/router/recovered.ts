@@ -19,9 +19,11 @@ const PASSES = { untilOffered: 2, betweenHints: 4 };
 const TASKS_PER_LANE = 1000;
 const BROKER_PATIENCE_MS = 500;
 
+type Taker = (lane: Lane, taskIds: string[]) => void;
+
 export class Recovered {
   /** By id, the workers of this process, which need no hint. */
-  readonly takers = new Map<string, (lane: Lane, taskIds: string[]) => void>();
+  private readonly takers = new Map<string, Taker>();
   private readonly context: Context;
   private readonly registry: Registry;
   private readonly dispatcher: Dispatcher;
@@ -36,6 +38,11 @@ export class Recovered {
     this.dispatcher = dispatcher;
   }
 
+  offerTo(workerId: string, take: Taker, until: AbortSignal): void {
+    this.takers.set(workerId, take);
+    until.addEventListener("abort", () => this.takers.delete(workerId));
+  }
+
   async hurry(): Promise<void> {
     const { store, host } = this.context;
     const by = store.now() - GRACE_MS;
@@ -46,9 +53,9 @@ export class Recovered {
     const covered = coveredLanes(fleet, this.context, waiting);
     const watched = covered.filter((lane) => this.heads.has(formatKey(lane)));
     for (const lane of new Set([...watched, ...this.turns.take(covered)])) {
-      const tasks = await store.recovered(lane, by, TASKS_PER_LANE);
-      const passes = this.passesWithoutProgress(lane, tasks[0]);
+      const passes = this.passesWithoutProgress(lane, (await store.recovered(lane, by, 1))[0]);
       if (passes < PASSES.untilOffered) continue;
+      const tasks = await store.recovered(lane, by, TASKS_PER_LANE);
       for (const member of membersOf(fleet, lane.queue)) {
         const take = this.takers.get(member.worker.id);
         take?.(

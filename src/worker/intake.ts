@@ -4,6 +4,7 @@ import { formatKey, type Kind, type Lane, routeKey, type Trouble } from "../core
 import { type Branch, branchKey, rankOf } from "../core/priorities.js";
 import type { Context } from "../router/context.js";
 import { Precedence } from "./precedence.js";
+import { Throttle } from "./throttle.js";
 
 /** A worker that stays full this long hands its buffered hints back, for a worker that is not. */
 export const HAND_BACK_MS = 1000;
@@ -35,12 +36,18 @@ interface Feed {
   failure?: string;
 }
 
+/** A hint that comes again gets its place back: its turn may have come already, at a worker that died. */
+function isBefore({ sentAt = 0 }: Delivery, { sentAt: otherAt = 0, redelivered }: Delivery): boolean {
+  return redelivered ? sentAt < otherAt : sentAt <= otherAt;
+}
+
 /** The slots for one kind of task, and the hints that wait for them. A task is claimed only for a free slot. */
 export class Intake {
   private readonly context: Context;
   private readonly kind: Kind;
   private readonly slots: number;
   private readonly owner: IntakeOwner;
+  private readonly throttle: Throttle;
   private readonly feeds = new Map<string, Feed>();
   /** By lane. */
   private readonly offered = new Map<string, Feed>();
@@ -59,6 +66,7 @@ export class Intake {
     this.kind = kind;
     this.slots = slots;
     this.owner = owner;
+    this.throttle = new Throttle(context.host, context.leaseMs);
   }
 
   /** Consumes these routes and no others. Says whether every one of them is consumed. */
@@ -107,7 +115,7 @@ export class Intake {
 
   /** Takes a slot out of turn, unless that would pass a hint. */
   reserve(): boolean {
-    const granted = this.busy < this.slots && this.turns.size === 0 && this.paused.size === 0;
+    const granted = this.busy < this.slots && this.turns.size + this.paused.size === 0 && this.throttle.room() > 0;
     if (granted) this.busy++;
     return granted;
   }
@@ -115,6 +123,15 @@ export class Intake {
   free(): void {
     this.busy--;
     this.pumpSoon();
+  }
+
+  /** For each claim and report of a task of this kind. */
+  awaitCommit<T>(call: () => Promise<T>): Promise<T> {
+    const answered = this.throttle.begin();
+    return call().finally(() => {
+      answered();
+      this.pumpSoon();
+    });
   }
 
   /** The hint's claim was refused. */
@@ -129,11 +146,17 @@ export class Intake {
 
   handBackStale(): void {
     const limit = this.context.host.elapsed() - HAND_BACK_MS;
-    for (const feed of this.busy < this.slots ? [] : this.turns.all()) {
-      if ((feed.buffer[0]?.at ?? Infinity) > limit) continue;
+    for (const feed of this.isFull() ? this.turns.all() : []) {
+      if (feed.buffer.every(({ at }) => at > limit)) continue;
       if (!feed.isOffered) this.paused.add(feed);
       void this.cancel(feed);
     }
+    // The throttle also opens with time.
+    this.pumpSoon();
+  }
+
+  private isFull(): boolean {
+    return this.busy >= this.slots || this.throttle.isStalled();
   }
 
   /** A feed with a lower one behind it buffers twice as much, or that would take the slots while its next hints travel. */
@@ -208,7 +231,13 @@ export class Intake {
       hint.ack();
       return;
     }
-    feed.buffer.push({ hint, taskId: hint.taskId, at: host.elapsed() });
+    // Every sweeper sends one while the task waits, and their claims would hold up the tasks behind.
+    if (feed.lane.ahead === "lost" && feed.buffer.some(({ taskId }) => taskId === hint.taskId)) {
+      hint.ack();
+      return;
+    }
+    const place = hint.redelivered ? feed.buffer.findIndex((other) => isBefore(hint, other.hint)) : -1;
+    feed.buffer.splice(place < 0 ? Infinity : place, 0, { hint, taskId: hint.taskId, at: host.elapsed() });
     this.turns.add(feed);
     this.pumpSoon();
   }
@@ -224,10 +253,11 @@ export class Intake {
 
   private pump(): void {
     // A paused feed comes back at the first free slot, or a busy neighbour would keep it out for good.
-    for (const feed of this.busy < this.slots ? [...this.paused] : []) void this.resume(feed);
+    for (const feed of this.isFull() ? [] : [...this.paused]) void this.resume(feed);
     const requestId = this.context.host.id();
     const round = new Set<string>();
-    while (this.busy < this.slots) {
+    const room = this.throttle.room();
+    while (this.busy < this.slots && round.size < room) {
       const feed = this.turns.take(({ buffer }) => buffer.length > 0);
       if (!feed) return;
       const { hint, taskId } = feed.buffer.shift() as Feed["buffer"][number];

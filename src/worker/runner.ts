@@ -76,11 +76,13 @@ export class Runner {
     const shortcut = kind === "workflow" && !hint.redelivered;
     const take = (local?: LocalWorker): Promise<Grant[] | Refusal> =>
       tasks.take(taskId, id, requestId, local, intakes[kind].isRecovered(hint)).catch(handBack);
-    const answer = await this.call(shortcut, running, take).catch((error) => {
-      if (!running()) return "stopping" as const;
-      context.host.log.error({ taskId, error: toFailure(error).message }, "A claim failed");
-      return [];
-    });
+    const answer = await intakes[kind]
+      .awaitCommit(() => this.call(shortcut, running, take))
+      .catch((error) => {
+        if (!running()) return "stopping" as const;
+        context.host.log.error({ taskId, error: toFailure(error).message }, "A claim failed");
+        return [];
+      });
     const aboutUs = isRefusal(answer) && ["worker_draining", "worker_not_registered"].includes(answer.refused);
     if (aboutUs) await checkIn();
     if (aboutUs || answer === "stopping") held?.giveBack();
@@ -93,18 +95,20 @@ export class Runner {
 
   private async run(grant: Grant, slot: Kind): Promise<void> {
     const { tasks, context } = this.router;
-    const { phase } = this.worker;
+    const { phase, intakes } = this.worker;
     const hold = new Hold(grant.task, context.host.elapsed());
     this.leases.held.add(hold);
     try {
-      const report = await this.execute(grant, hold, this.worker.intakes[slot]);
+      const report = await this.execute(grant, hold, intakes[slot]);
       if (!report) return;
       const { expiries, kind, start } = grant.task;
       const isWholeRun = kind === "activity" && start !== undefined;
       // After a lost lease, the next decision gets a lease of its own, in case it is what kills the worker.
       const shortcut = expiries === 0 && !isWholeRun;
       const wanted = (): boolean => phase() !== "stopped";
-      const answer = await this.call(shortcut, wanted, (local) => tasks.report(hold.owner, report, local));
+      const answer = await intakes[slot].awaitCommit(() =>
+        this.call(shortcut, wanted, (local) => tasks.report(hold.owner, report, local)),
+      );
       if (!isRefusal(answer)) for (const next of answer) this.track(this.run(next, "activity"));
       else if (!hold.reason) this.leases.lose(hold, new KinrouteError(answer.refused, answer.message));
     } finally {

@@ -62,7 +62,7 @@ export class Worker {
       const { signal } = worker.life;
       await broker.listen("aborted", (taskIds) => worker.runner.leases.onAborted(taskIds), signal);
       await broker.listen("fleet", (queues) => queues.includes(spec.queue) && void worker.heartbeat.now(), signal);
-      router.recovered.takers.set(spec.id, (lane, taskIds) => worker.intakes[lane.kind].offer(lane, taskIds));
+      router.recovered.offerTo(spec.id, (lane, taskIds) => worker.intakes[lane.kind].offer(lane, taskIds), signal);
       if (worker.registration.kinds.includes("workflow")) {
         worker.registration.answers = await router.questions.answerAs(spec.id, answerers(router.context, spec));
       }
@@ -226,7 +226,6 @@ export class Worker {
     await within(host, LAST_REPORTS_MS, this.runner.idle());
     this.phase = "stopped";
     this.router.questions.leave(this.id);
-    this.router.recovered.takers.delete(this.id);
     await Promise.all([this.runner.leases.stop(), this.heartbeat.stop(), this.handBack.stop(), this.delegate?.close()]);
     await tasks.deregister(this.id).catch((error) => {
       host.log.warn({ error: toFailure(error).message }, "The worker could not sign off; it will go stale");

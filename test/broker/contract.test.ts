@@ -109,6 +109,16 @@ describe.each(Object.entries(servers))("the %s broker", (_name, server) => {
     await expect.poll(() => redelivered).toEqual([false, ...Array(25).fill(true)]);
   });
 
+  test("tells when a hint was sent, also after it was given back", async () => {
+    const { broker } = await declared();
+    const consumer = await collect(broker);
+    await broker.publish(hints(["a"]));
+    const first = await consumer.at(0);
+    first.giveBack();
+    expect(first.sentAt).toBeGreaterThan(0);
+    expect(await consumer.at(1)).toMatchObject({ taskId: "a", sentAt: first.sentAt });
+  });
+
   test("counts only the first answer to a delivery", async () => {
     const { broker } = await declared();
     const consumer = await collect(broker, lane, 1);

@@ -224,10 +224,10 @@ export class Process {
     const later = (settle) => () => void world.after(scene.latency(), settle);
     const cancel = await connection.consume(lane, {
       prefetch: consumer.prefetch,
-      onDelivery: ({ taskId, redelivered, ack, giveBack }) => {
+      onDelivery: ({ redelivered, ack, giveBack, ...sent }) => {
         // As after another consumer held it. A workflow task is then decided under a lease, not within its claim.
         redelivered ||= world.chance(scene.faults.redeliveries);
-        this.#arrive(() => consumer.onDelivery({ taskId, redelivered, ack: later(ack), giveBack: later(giveBack) }));
+        this.#arrive(() => consumer.onDelivery({ ...sent, redelivered, ack: later(ack), giveBack: later(giveBack) }));
       },
       onLost: lose,
     });

@@ -7,6 +7,8 @@ export interface Client {
   unsettled: Set<Delivery>;
 }
 
+type Sent = Pick<Delivery, "taskId" | "sentAt">;
+
 interface Subscription {
   client: Client;
   consumer: Consumer;
@@ -16,10 +18,11 @@ interface Subscription {
 /** Deals hints in turn to the consumers that are below their prefetch, returned hints first. */
 export class Queue {
   readonly #soon: Soon;
-  readonly #fresh: string[] = [];
-  readonly #returned: string[] = [];
+  readonly #fresh: Sent[] = [];
+  readonly #returned: Sent[] = [];
   #subscriptions: Subscription[] = [];
   #scheduled = false;
+  #count = 0;
 
   constructor(soon: Soon) {
     this.#soon = soon;
@@ -30,7 +33,7 @@ export class Queue {
   }
 
   push(taskId: string): void {
-    this.#fresh.push(taskId);
+    this.#fresh.push({ taskId, sentAt: ++this.#count });
     this.#schedule();
   }
 
@@ -65,14 +68,14 @@ export class Queue {
 
   #deliver(to: Subscription): void {
     const redelivered = this.#returned.length > 0;
-    const taskId = (redelivered ? this.#returned : this.#fresh).shift() as string;
+    const sent = (redelivered ? this.#returned : this.#fresh).shift() as Sent;
     const settle = (giveBack: boolean): void => {
       if (!to.client.unsettled.delete(delivery)) return;
       to.held--;
-      if (giveBack) this.#returned.push(taskId);
+      if (giveBack) this.#returned.push(sent);
       this.#schedule();
     };
-    const delivery: Delivery = { taskId, redelivered, ack: () => settle(false), giveBack: () => settle(true) };
+    const delivery: Delivery = { ...sent, redelivered, ack: () => settle(false), giveBack: () => settle(true) };
     to.held++;
     to.client.unsettled.add(delivery);
     to.consumer.onDelivery(delivery);

@@ -99,8 +99,9 @@ export class Consumers {
 }
 
 function toDelivery(channel: Channel, message: Message): Delivery {
-  const { content, fields } = message;
-  return { taskId: decodeTaskId(content), redelivered: fields.redelivered, ...settlement(channel, message) };
+  const { content, fields, properties } = message;
+  const sent = { redelivered: fields.redelivered, sentAt: properties.timestamp };
+  return { taskId: decodeTaskId(content), ...sent, ...settlement(channel, message) };
 }
 
 /** Tied to its own channel and settled once: RabbitMQ closes a channel that names a tag it does not hold. */

@@ -79,11 +79,13 @@ export class Publisher {
       else if (--unconfirmed === 0) batch.settle(batch.unrouted);
     };
     batch.sent = true;
+    const timestamp = Math.floor(Date.now() / 1000);
     batch.hints.forEach((hint, index) => {
       const options = {
         persistent: true,
         mandatory: true,
         contentType: "application/json",
+        timestamp,
         correlationId: `${id}.${index}`,
       };
       channel.publish(exchangeName(this.#namespace, hint.kind), routingKey(hint), encodeHint(hint), options, onConfirm);
