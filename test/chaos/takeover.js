@@ -8,9 +8,20 @@ export function takeovers(records) {
   const grants = new Map(kills.flatMap(({ taskIds }) => taskIds.map((id) => [id, []])));
   for (const grant of ofType("grant")) grants.get(grant.taskId)?.push(grant);
 
+  // A worker's record of its last grants can die with it. The next write of the task still names that lease, which is
+  // counted at its latest: the kill of its owner.
+  const killedAt = new Map(kills.map(({ workerId, at }) => [workerId, at]));
+  for (const { taskId, fence, owner, grantedAt } of ofType("write")) {
+    const known = grants.get(taskId);
+    if (!known || !killedAt.has(owner) || known.some((grant) => grant.fence === fence)) continue;
+    known.push({ workerId: owner, fence, grantedAt, to: killedAt.get(owner), isInferred: true });
+  }
+
   return kills.flatMap(({ workerId, at, inTransaction, taskIds, backlog }) =>
     taskIds.flatMap((taskId) => {
-      const later = grants.get(taskId).filter((grant) => grant.workerId !== workerId && grant.to > at);
+      const later = grants
+        .get(taskId)
+        .filter((grant) => grant.workerId !== workerId && (grant.isInferred ? grant.grantedAt : grant.to) > at);
       if (later.length === 0) return [];
       const takenAt = Math.min(...later.map((grant) => grant.to));
       const inOutage = outages.some(({ from, to }) => from < takenAt && at < to);

@@ -54,6 +54,8 @@ export function commitRecords(commit, from, to) {
       attempt,
       releases,
       fence: lease?.fence,
+      owner: lease?.workerId,
+      grantedAt: lease?.grantedAt,
       to,
     });
     if (lease?.fence > was) grant(taskId, { ...lease, family }, task.kind === "activity" && aboutActivity(task));
