@@ -153,9 +153,12 @@ export class RunCalls {
     return (await attempt("fresh")) ?? ((await attempt("whole")) as Changed);
   }
 
-  /** Gives nothing if the run has been followed, or if more of it would be kept than the `verified` events. */
+  /**
+   * Gives nothing if the run has been followed, if it has closed since its children were looked at, or if more of it would be
+   * kept than the `verified` events.
+   */
   reset(
-    { workflowId, runId }: Run,
+    { workflowId, runId, status }: Run,
     point: ResetPoint,
     { verified, bytes, ...destination }: Destination & { verified: number; bytes: number },
   ): Promise<{ run: Run; plan: ResetPlan } | undefined> {
@@ -165,7 +168,7 @@ export class RunCalls {
       run: () => "whole",
       apply(draft) {
         const { state } = draft;
-        const plan = state?.run.runId === runId && planReset(state, point);
+        const plan = state?.run.runId === runId && state.run.status === status && planReset(state, point);
         if (!state || !plan || "reason" in plan || plan.cut > verified) return undefined;
         return { run: reset(draft, state, plan, destination).run, plan };
       },

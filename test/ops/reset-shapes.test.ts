@@ -1,5 +1,5 @@
 // Resets of runs with branches, descendants and earlier resets.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { defineWorkflow } from "../../src/index.js";
 import { go, shop } from "./shop.js";
 
@@ -212,4 +212,29 @@ test("an earlier step that the undone cancel had stopped goes on", async () => {
   await ops.reset("a", { step: 2 });
   await app.run("a").signal(go, 1);
   expect([await result(), new Set(keys("slow")).size]).toEqual([[["slow #2"], 1], 1]);
+});
+
+test("a run that closes between the look at its children and the commit is looked at again", async () => {
+  const { app, ops, workflow, deploy, start, result } = await shop();
+  const child = workflow("child", async (ctx, steps) => {
+    try {
+      await steps("charge");
+      await ctx.sleep("1h");
+    } finally {
+      await ctx.shield((safe) => safe.waitForSignal(go));
+      await steps("refund");
+    }
+  });
+  await deploy("v1", [child, workflow("order", (ctx) => ctx.child(child))]);
+  await (await start("order")).cancel();
+  await app.advance(0);
+  const { runs } = app.router;
+  const reset = runs.reset.bind(runs);
+  vi.spyOn(runs, "reset").mockImplementationOnce(async (...args) => {
+    await app.run((await ops.runs({ type: "child" })).runs[0].workflowId).signal(go, 1);
+    await app.advance(0);
+    return reset(...args);
+  });
+  await expect(ops.reset("a")).rejects.toThrow(/may have undone the work/);
+  await expect(result()).rejects.toMatchObject({ name: "CancelledError" });
 });
