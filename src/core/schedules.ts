@@ -73,6 +73,11 @@ export function dueAt({ waiting, nextAt }: Schedule): number | undefined {
   return waiting[0] ?? nextAt;
 }
 
+/** None of its times can be started, and no further one has come. */
+export function onlyWaits({ nextAt = Infinity }: Schedule, { now, busy }: Moment): boolean {
+  return busy && nextAt > now;
+}
+
 export function workflowIdAt({ id }: Schedule, at: number): string {
   return `${id}@${new Date(at).toISOString().replace(".000Z", "Z")}`;
 }

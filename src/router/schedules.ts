@@ -7,6 +7,7 @@ import { timetable } from "../runtime/cron.js";
 import { detached } from "../runtime/detached.js";
 import { sleep } from "../runtime/host.js";
 import { traceStart } from "../runtime/traces.js";
+import { Turnstile } from "../runtime/turnstile.js";
 import { GIVE_UP_MS } from "./abandoned.js";
 import type { Committer } from "./committer.js";
 import type { Context } from "./context.js";
@@ -15,12 +16,15 @@ import type { RunCalls } from "./runs.js";
 type Schedule = rules.Schedule;
 
 const SCHEDULES_PER_PASS = 100;
+/** Each may have the largest input, which its writes copy several times. */
+const INPUTS_AT_ONCE = 16;
 
 /** Keeps schedules, and starts their runs. Every write is checked against the stored record, so any process may. */
 export class Schedules {
   private readonly context: Context;
   private readonly committer: Committer;
   private readonly runs: RunCalls;
+  private readonly inputs = new Turnstile(INPUTS_AT_ONCE);
   /** Where the last full page ended. Schedules that wait for a run must not hide those behind them. */
   private after: string | undefined;
 
@@ -66,13 +70,23 @@ export class Schedules {
   /** One page of those that are due. Gives true when there is more to do at once. */
   async fireDue(): Promise<boolean> {
     const { store } = this.context;
-    const due = await store.schedules({ dueBy: store.now() }, { after: this.after, limit: SCHEDULES_PER_PASS });
+    const page = { after: this.after, limit: SCHEDULES_PER_PASS };
+    const due = await store.schedules({ dueBy: store.now(), brief: true }, page);
     this.after = due[SCHEDULES_PER_PASS - 1]?.id;
     const own = due.filter((schedule) => canRead(this.context, schedule));
-    const looks = await Promise.allSettled(own.map((schedule) => detached(() => this.look(schedule))));
+    const looks = await Promise.allSettled(own.map((schedule) => detached(() => this.fire(schedule))));
     const failed = looks.find((look) => look.status === "rejected");
     if (failed) throw failed.reason;
     return this.after !== undefined || looks.some((look) => look.status === "fulfilled" && look.value);
+  }
+
+  /** One that waits for its last run is due at every pass, so its input is read only when there is something to do. */
+  private async fire(brief: Schedule): Promise<boolean> {
+    if (rules.onlyWaits(brief, await this.momentOf(brief))) return false;
+    return this.inputs.run(async () => {
+      const stored = await this.read(brief.id);
+      return stored !== undefined && this.look(stored);
+    });
   }
 
   /** Takes the times that have come, and starts the first that waits. Says whether the next could follow at once. */

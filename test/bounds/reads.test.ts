@@ -50,6 +50,16 @@ test("a run's steps read neither the failures of its tasks nor the results that 
   expect(await bytesReadBy(() => ops.steps("parent"))).toBeLessThan(2 * SMALL);
 });
 
+test("a sweeper does not read the input of a schedule that waits for its last run", async () => {
+  const { app, reader, bytesReadBy } = await scene();
+  await app.schedule("yearly", "hoard", { padding: "p".repeat(MB) }, { queue, cron: "0 0 29 2 *", overlap: "buffer" });
+  await app.ops.scheduleTrigger("yearly");
+  await app.ops.scheduleTrigger("yearly");
+  expect((await app.ops.schedules()).schedules).toMatchObject([{ started: 1, waiting: 1 }]);
+  const { router } = await reader();
+  expect(await bytesReadBy(() => router.schedules.fireDue())).toBeLessThan(SMALL);
+});
+
 test("a schedule does not read the payloads of its last run", async () => {
   const { app, reader, bytesReadBy } = await scene();
   await app.schedule("yearly", "hoard", {}, { queue, cron: "0 0 29 2 *" });

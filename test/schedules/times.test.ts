@@ -78,6 +78,28 @@ test.for(["skip", "buffer", "allow"] as const)("%s catches up within catchUp, an
   expect(logged).toEqual([{ message: "A schedule has missed times", schedule: "s", missed: 7 }]);
 });
 
+test("many schedules that are due at once all start, with few of their inputs in hand at a time", async () => {
+  const { app } = await appAt(NOON);
+  for (let n = 0; n < 150; n++) await app.schedule(`s${n}`, slow, "1s", hourly);
+  const { store } = app.router.context;
+  const [read, commit] = [store.schedules.bind(store), store.commit.bind(store)];
+  const inHand = new Set();
+  let most = 0;
+  store.schedules = async (filter, page) => {
+    const found = await read(filter, page);
+    // The test app's own look at what is due reads them all.
+    if (!filter.brief && page.limit < Infinity) for (const { id } of found) most = Math.max(most, inHand.add(id).size);
+    return found;
+  };
+  store.commit = (change) => {
+    for (const { schedule } of change.schedules) if (schedule.started.count > 0) inHand.delete(schedule.id);
+    return commit(change);
+  };
+  await app.advance("1h");
+  expect((await app.ops.runs({ limit: 1000 })).runs).toHaveLength(150);
+  expect(most).toBeLessThanOrEqual(16);
+});
+
 test("a year's outage does not wedge a schedule of every second", async () => {
   const { app, outage } = await appAt(NOON);
   await app.schedule("s", report, undefined, { queue, cron: "* * * * * *", catchUp: "10s" });
