@@ -2,14 +2,16 @@ import type { Host } from "../runtime/host.js";
 
 /** Enough to be worth a commit. */
 const LEAST_CALLS = 32;
-/** A call that takes this long, or half a lease, waits for another writer. It must not stop the work on other runs. */
+/** A call that takes this long, or half a lease, waits for another writer. It stops the work on other runs no longer. */
 const HELD_UP_MS = 5000;
+/** An answer must count for less time than a waiting call does, or calls that no longer count would pile up. */
+const LONGEST_WINDOW_MS = 3000;
 const STALLED_MS = 3000;
 
 /**
  * Keeps a worker from claiming faster than MongoDB commits. A slot is free as soon as its code has ended, so slots alone would
  * let reports pile up until their leases lapse, and every task that is then run again would add to the pile. So about as many
- * claims and reports may wait as were answered in the last tenth of a lease, which is then how long each of them takes.
+ * claims and reports may wait as were answered in the last tenth of a lease, or 3 s, which is then how long each takes.
  */
 export class Throttle {
   private readonly host: Host;
@@ -53,6 +55,7 @@ export class Throttle {
   }
 
   private lately(now: number): number {
-    return this.answered.count * Math.exp((this.answered.at - now) / (this.leaseMs / 10));
+    const windowMs = Math.min(this.leaseMs / 10, LONGEST_WINDOW_MS);
+    return this.answered.count * Math.exp((this.answered.at - now) / windowMs);
   }
 }

@@ -80,6 +80,18 @@ test("the throttle widens with answers, narrows without them, and passes over ca
   expect(throttle.room()).toBe(least);
 });
 
+test.for([5, 30, 120, 3600])("with a lease of %i s, the throttle lets no pile of calls grow", (seconds) => {
+  let now = 0;
+  const throttle = new Throttle({ elapsed: () => now }, 1000 * seconds);
+  const pile = [];
+  // MongoDB answers 200 calls a second, for five minutes.
+  for (; now < 300_000; now += 5) {
+    for (let room = throttle.room(); room > 0; room--) pile.push(throttle.begin());
+    pile.shift()();
+  }
+  expect(pile.length).toBeLessThan(200 * 4);
+});
+
 test("a hint that a dead worker was claiming passes the hints that another has buffered", async () => {
   const slots = 20;
   neverHandBack();
