@@ -32,9 +32,9 @@ export async function runScenario(trial) {
   await stage.crew.gather();
   await readStored(stage.app.router.context.store, trial.record);
   const { records, options } = trial;
-  const taken = takeovers(records);
-  const judged = taken.filter(({ inOutage }) => !inOutage);
   const boundMs = 2 * options.lease * 1000 + 10_000;
+  const taken = takeovers(records, boundMs);
+  const judged = taken.filter(({ inOutage }) => !inOutage);
   const count = (type) => records.filter((record) => record.type === type).length;
   return {
     ...options,

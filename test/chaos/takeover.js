@@ -2,7 +2,7 @@
  * For each task that a killed worker held, or had locked in its transaction, the time from the kill to its next
  * lease. A task that was never leased again is left to the checker: its run may have stopped wanting it.
  */
-export function takeovers(records) {
+export function takeovers(records, boundMs) {
   const ofType = (type) => records.filter((record) => record.type === type);
   const [kills, outages] = [ofType("kill"), ofType("outage")];
   const grants = new Map(kills.flatMap(({ taskIds }) => taskIds.map((id) => [id, []])));
@@ -24,7 +24,8 @@ export function takeovers(records) {
         .filter((grant) => grant.workerId !== workerId && (grant.isInferred ? grant.grantedAt : grant.to) > at);
       if (later.length === 0) return [];
       const takenAt = Math.min(...later.map((grant) => grant.to));
-      const inOutage = outages.some(({ from, to }) => from < takenAt && at < to);
+      // An outage does not excuse a takeover that was late before it began.
+      const inOutage = outages.some(({ from, to }) => from < Math.min(takenAt, at + boundMs) && at < to);
       return { taskId, workerId, ms: takenAt - at, inTransaction, inOutage, backlog };
     }),
   );

@@ -13,5 +13,15 @@ test.each([
   ["no lease whose time is unknown", [expiry("b", 4, 118)], 40],
 ])("a takeover ends at %s", (_, more, ms) => {
   const records = [grant("a", 2, 99), kill("a", 100, ["t"]), expiry("a", 2, 98), grant("c", 7, 140), ...more];
-  expect(takeovers(records)).toMatchObject([{ taskId: "t", workerId: "a", ms }]);
+  expect(takeovers(records, 30)).toMatchObject([{ taskId: "t", workerId: "a", ms }]);
+});
+
+test.each([
+  ["ended before the kill", 80, 90, false],
+  ["spans the kill", 90, 110, true],
+  ["begins within the bound", 125, 135, true],
+  ["begins when the takeover is late already", 135, 138, false],
+])("an outage that %s", (_, from, to, inOutage) => {
+  const records = [kill("a", 100, ["t"]), grant("c", 7, 140), { type: "outage", from, to }];
+  expect(takeovers(records, 30)).toMatchObject([{ inOutage }]);
 });
