@@ -1,6 +1,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { freePort } from "../../dist/dev/ports.js";
+import { isAlive } from "../../dist/dev/process.js";
 
 /** The nodes of one service, not yet started. Each keeps its port and its proxy through restarts. */
 export async function planNodes(trial, scheme, start, epmd) {
@@ -26,12 +27,17 @@ export async function planNodes(trial, scheme, start, epmd) {
       relay: epmd && (await startProxy(`epmd://${name}@127.0.0.1:${epmd.port}`)),
       proxy: await startProxy(`${scheme}://127.0.0.1:${port}`),
       async start() {
-        node.process = await start(node);
+        const started = await start(node);
+        node.process = started;
+        started.exited.then((code) => {
+          if (node.process !== started) return;
+          trial.violate("crash", `The node ${name} ended by itself, with code ${code}. Its log is in its folder.`);
+        });
       },
       async kill() {
         const { pid, exited } = node.process;
         node.process = undefined;
-        process.kill(pid, "SIGKILL");
+        if (isAlive(pid)) process.kill(pid, "SIGKILL");
         await exited;
       },
     };
