@@ -1,7 +1,8 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { join } from "node:path";
 import { freePort } from "../../dist/dev/ports.js";
-import { isAlive } from "../../dist/dev/process.js";
+import { failure, isAlive } from "../../dist/dev/process.js";
 
 /** The nodes of one service, not yet started. Each keeps its port and its proxy through restarts. */
 export async function planNodes(trial, scheme, start, epmd) {
@@ -31,7 +32,8 @@ export async function planNodes(trial, scheme, start, epmd) {
         node.process = started;
         started.exited.then((code) => {
           if (node.process !== started) return;
-          trial.violate("crash", `The node ${name} ended by itself, with code ${code}. Its log is in its folder.`);
+          const log = join(trial.dir, name, scheme === "amqp" ? "rabbitmq.log" : "mongod.log");
+          trial.violate("crash", failure(`${name} ended by itself, with ${code ?? "a signal"}:`, log).message);
         });
       },
       async kill() {
