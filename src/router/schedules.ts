@@ -25,8 +25,11 @@ export class Schedules {
   private readonly committer: Committer;
   private readonly runs: RunCalls;
   private readonly inputs = new Turnstile(INPUTS_AT_ONCE);
-  /** Where the last full page ended. Schedules that wait for a run must not hide those behind them. */
-  private after: string | undefined;
+  /**
+   * Where the last full page ended, since schedules that wait for a run must not hide those behind them. All pages of a
+   * round are judged at its first instant, so that no time is missed for its place in the line.
+   */
+  private round: { now: number; after: string } | undefined;
 
   constructor(context: Context, committer: Committer, runs: RunCalls) {
     this.context = context;
@@ -70,28 +73,29 @@ export class Schedules {
   /** One page of those that are due. Gives true when there is more to do at once. */
   async fireDue(): Promise<boolean> {
     const { store } = this.context;
-    const page = { after: this.after, limit: SCHEDULES_PER_PASS };
-    const due = await store.schedules({ dueBy: store.now(), brief: true }, page);
-    this.after = due[SCHEDULES_PER_PASS - 1]?.id;
+    const { now = store.now(), after } = this.round ?? {};
+    const due = await store.schedules({ dueBy: now, brief: true }, { after, limit: SCHEDULES_PER_PASS });
+    const last = due[SCHEDULES_PER_PASS - 1];
+    this.round = last && { now, after: last.id };
     const own = due.filter((schedule) => canRead(this.context, schedule));
-    const looks = await Promise.allSettled(own.map((schedule) => detached(() => this.fire(schedule))));
+    const looks = await Promise.allSettled(own.map((schedule) => detached(() => this.fire(schedule, now))));
     const failed = looks.find((look) => look.status === "rejected");
     if (failed) throw failed.reason;
-    return this.after !== undefined || looks.some((look) => look.status === "fulfilled" && look.value);
+    return this.round !== undefined || looks.some((look) => look.status === "fulfilled" && look.value);
   }
 
   /** One that waits for its last run is due at every pass, so its input is read only when there is something to do. */
-  private async fire(brief: Schedule): Promise<boolean> {
-    if (rules.onlyWaits(brief, await this.momentOf(brief))) return false;
+  private async fire(brief: Schedule, now: number): Promise<boolean> {
+    if (rules.onlyWaits(brief, await this.momentOf(brief, now))) return false;
     return this.inputs.run(async () => {
       const stored = await this.read(brief.id);
-      return stored !== undefined && this.look(stored);
+      return stored !== undefined && this.look(stored, now);
     });
   }
 
   /** Takes the times that have come, and starts the first that waits. Says whether the next could follow at once. */
-  private async look(stored: Schedule): Promise<boolean> {
-    const moment = await this.momentOf(stored);
+  private async look(stored: Schedule, now?: number): Promise<boolean> {
+    const moment = await this.momentOf(stored, now);
     const schedule = await this.save(stored, rules.takeDue(stored, timetable(stored), moment));
     if (!schedule || schedule.waiting.length === 0 || moment.busy) return false;
     try {
@@ -159,11 +163,9 @@ export class Schedules {
     return schedule;
   }
 
-  private async momentOf(schedule: Schedule | undefined): Promise<rules.Moment> {
-    const { store } = this.context;
-    const now = store.now();
+  private async momentOf(schedule: Schedule | undefined, now = this.context.store.now()): Promise<rules.Moment> {
     const last = schedule?.overlap === "allow" ? undefined : schedule?.lastWorkflowId;
-    const [run] = last === undefined ? [] : await store.heads([last]);
+    const [run] = last === undefined ? [] : await this.context.store.heads([last]);
     return { now, busy: run?.status === "running" };
   }
 

@@ -169,7 +169,7 @@ export interface Store {
   /** The head of the gate's line, without the tasks above `format` and without inputs. */
   parked(gate: string, format: number, limit: number): Promise<Task[]>;
 
-  /** By id. With `dueBy`, those whose `dueAt` is no later; that costs by their number. With `brief`, they may lack their input. */
+  /** By id. With `dueBy`, those whose `dueAt` is no later; that costs by their number. With `brief`, they lack their input. */
   schedules(filter: ScheduleFilter, page: Page): Promise<Schedule[]>;
   removeSchedule(id: string): Promise<void>;
 

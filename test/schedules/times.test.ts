@@ -96,8 +96,22 @@ test("many schedules that are due at once all start, with few of their inputs in
     return commit(change);
   };
   await app.advance("1h");
+  const { runs } = await app.ops.runs({ limit: 1000 });
+  expect(runs.map(({ status }) => status)).toEqual(Array(150).fill("completed"));
+  expect(most).toBe(16);
+});
+
+test("a time is not missed for the wait behind other schedules that are due with it", async () => {
+  const { app, outage } = await appAt(NOON);
+  for (let n = 0; n < 150; n++) await app.schedule(`s${n}`, slow, "1s", { ...hourly, catchUp: 0 });
+  const { store } = app.router.context;
+  const commit = store.commit.bind(store);
+  store.commit = (change) => {
+    if (change.schedules.length > 0) outage(300);
+    return commit(change);
+  };
+  await app.advance("1h");
   expect((await app.ops.runs({ limit: 1000 })).runs).toHaveLength(150);
-  expect(most).toBeLessThanOrEqual(16);
 });
 
 test("a year's outage does not wedge a schedule of every second", async () => {

@@ -319,10 +319,10 @@ export class MemoryStore implements Store {
     return withoutInput(line.sort((a, b) => (a.parkedAt ?? 0) - (b.parkedAt ?? 0)).slice(0, limit));
   }
 
-  async schedules({ id, dueBy, missed }: ScheduleFilter, page: Page): Promise<Schedule[]> {
+  async schedules({ id, dueBy, missed, brief }: ScheduleFilter, page: Page): Promise<Schedule[]> {
     const isDue = (schedule: Schedule): boolean => dueBy === undefined || (dueAt(schedule) ?? Infinity) <= dueBy;
     const found = where(this.#schedules, { id }).filter((each) => isDue(each) && (!missed || each.missed.count > 0));
-    return copy(paged(found, (schedule) => schedule.id, page));
+    return (brief ? withoutInput : copy)(paged(found, (schedule) => schedule.id, page));
   }
 
   async removeSchedule(id: string): Promise<void> {
@@ -476,7 +476,7 @@ function headOf({ input: _, orphans: __, result, error, ...run }: Run): RunHead 
   return copy(outcomeBytes > SMALL_BYTES ? { ...run, outcomeBytes } : { ...run, result, error });
 }
 
-function withoutInput(records: Task[]): Task[] {
+function withoutInput<T extends Task | Schedule>(records: T[]): T[] {
   return copy(records.map((record) => ({ ...record, input: undefined })));
 }
 
