@@ -28,10 +28,11 @@ export interface Consumer {
  * Notices only save a wait, so they are not stored or confirmed.
  * `closed`: workflow ids. `aborted`: task ids. `fleet`: task queues whose routes or drains changed.
  * `rollout`: task queues on which one has begun.
+ * `claiming`: a worker's id, and then the tasks that it is claiming.
  * `answered`: the receipts of updates.
  * `to.<address>`: questions and answers for the one process that listens there.
  */
-export type Topic = "closed" | "answered" | "aborted" | "fleet" | "rollout" | `to.${string}`;
+export type Topic = "closed" | "answered" | "aborted" | "fleet" | "rollout" | "claiming" | `to.${string}`;
 
 /**
  * Carries hints and notices, and reconnects by itself. It holds no rules. A method that cannot be served

@@ -40,6 +40,14 @@ export function isStale({ heartbeatAt, ttlMs }: WorkerRecord, now: number): bool
   return now - heartbeatAt > ttlMs;
 }
 
+/** Two servers read the store's clock about this far apart at worst. */
+const CLOCK_SLACK_MS = 50;
+
+/** False if another process may have had its id at that time. */
+export function hasRunSince({ registeredAt = 0 }: WorkerRecord, at: number): boolean {
+  return registeredAt <= at + CLOCK_SLACK_MS;
+}
+
 export function workerStatus({ worker, queue }: Member, now: number): WorkerStatus {
   if (isStale(worker, now)) return "stale";
   return worker.stopping || isDrained(queue, worker.buildId) ? "draining" : "active";

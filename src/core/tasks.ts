@@ -1,6 +1,6 @@
 // The life of a task: delayed → ready → leased → finished, or back to ready, or dead. A claim may park it.
 
-import { admit, isStale, type Member, takesType, unknownType } from "./admission.js";
+import { admit, hasRunSince, isStale, type Member, takesType, unknownType } from "./admission.js";
 import { applyDecision } from "./decisions.js";
 import { type Draft, STALE, type Stale, type TaskResult } from "./draft.js";
 import { formatDuration } from "./duration.js";
@@ -28,8 +28,6 @@ import { CANCELLED, close, tell } from "./runs.js";
 const QUICK_PASSES = 3;
 const SLOWEST_PASS_MS = 5000;
 const OVERDUE_LOOK_MS = 250;
-/** Two servers read the store's clock about this far apart at worst. */
-const CLOCK_SLACK_MS = 50;
 
 export type Leased = Task & { lease: Lease };
 
@@ -292,8 +290,7 @@ function lapse(draft: Draft, task: Leased, owner: WorkerRecord | undefined): Ref
   const { lease } = task;
   if (task.stopping) return finishStopped(draft, task, { taskId: task.id });
   const dueAt = timeoutAt(task, lease);
-  const sameProcess = owner !== undefined && (owner.registeredAt ?? 0) <= lease.grantedAt + CLOCK_SLACK_MS;
-  if (task.at >= dueAt && sameProcess) {
+  if (task.at >= dueAt && owner && hasRunSince(owner, lease.grantedAt)) {
     if (owner.heartbeatAt >= dueAt) return timeOut(draft, task);
     const mayBeAlive = !isStale(owner, draft.now);
     if (mayBeAlive && draft.now < dueAt + lease.durationMs) {

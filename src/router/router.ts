@@ -3,6 +3,7 @@ import { within } from "../runtime/host.js";
 import { traceRun } from "../runtime/traces.js";
 import { Committer } from "./committer.js";
 import type { Context } from "./context.js";
+import { CutClaims } from "./cut-claims.js";
 import { Deliveries } from "./deliveries.js";
 import { Dispatcher } from "./dispatcher.js";
 import { logFact, logFailedRun } from "./failure-log.js";
@@ -39,6 +40,7 @@ export class Router extends EventEmitter<Happenings> {
   readonly questions: Questions;
   readonly lostHints: LostHints;
   readonly recovered: Recovered;
+  readonly cutClaims: CutClaims;
   readonly orphans: Orphans;
   readonly parking: Parking;
   readonly rollouts: Rollouts;
@@ -64,6 +66,7 @@ export class Router extends EventEmitter<Happenings> {
     this.questions = new Questions(context);
     this.lostHints = new LostHints(context, this.registry, this.dispatcher, this.tasks);
     this.recovered = new Recovered(context, this.registry, this.dispatcher);
+    this.cutClaims = new CutClaims(context, this.registry, this.dispatcher);
     this.orphans = new Orphans(context, this.committer, this.registry);
     this.parking = new Parking(context, this.registry, this.dispatcher, this.tasks);
     this.rollouts = new Rollouts(context, this.registry, new Mover(this));

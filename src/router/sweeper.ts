@@ -7,6 +7,7 @@ import { within } from "../runtime/host.js";
 import { Loop } from "../runtime/loop.js";
 import { abandonedEnder } from "./abandoned.js";
 import type { Context } from "./context.js";
+import type { CutClaims } from "./cut-claims.js";
 import type { Deliveries } from "./deliveries.js";
 import type { LostHints } from "./lost-hints.js";
 import type { Orphans } from "./orphans.js";
@@ -30,6 +31,7 @@ interface Parts {
   deliveries: Deliveries;
   lostHints: LostHints;
   recovered: Recovered;
+  cutClaims: CutClaims;
   orphans: Orphans;
   parking: Parking;
   schedules: Schedules;
@@ -59,18 +61,20 @@ export class Sweeper {
   start(): void {
     if (this.loops.length > 0) return;
     const { host, store, leaseMs } = this.context;
-    const { lostHints, recovered, orphans, parking, schedules, rollouts } = this.parts;
+    const { lostHints, recovered, cutClaims, orphans, parking, schedules, rollouts } = this.parts;
     const loop = (name: string, everyMs: number, pass: () => Promise<unknown>): Loop =>
       new Loop(host, name, () => everyMs, pass);
     this.startedAt = host.elapsed();
     const retention = loop("Applying retention", 10_000, () => this.applyRetention());
     // At once, so that the namespace has this process's setting before any other acts without it.
     void retention.now();
+    void cutClaims.listen();
     this.loops = [
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
       loop("Starting scheduled runs", 1000, () => schedules.fireDue()),
       loop("Expiring leases", Math.min(1000, leaseMs / 2), () => this.wakeDue("leased")),
       loop("Hurrying recovered tasks", 1000, () => recovered.hurry()),
+      loop("Hurrying a dead worker's claims", 1000, () => cutClaims.hurry()),
       loop("Replacing lost hints", 1000, () => lostHints.replace()),
       loop("Bringing parked tasks back", 1000, () => parking.openGates()),
       loop("Parking paused tasks", 2000, () => parking.parkBacklog()),

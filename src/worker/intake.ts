@@ -16,6 +16,8 @@ const RETURN_MS = 100;
 export interface IntakeOwner {
   /** Holds a slot until it calls `free`. Hints of one round share a request id, and no task comes twice in a round. */
   take(hint: Delivery, taskId: string, requestId: string): void;
+  /** Hints wait although slots are free, since commits are slow. */
+  onBehind(): void;
   /** A consumer ended, so the routes should be asked for and followed again. */
   onLost(): void;
   /** The lane could not be consumed, perhaps because its queue is gone. */
@@ -272,5 +274,6 @@ export class Intake {
       this.sources.set(hint, feed);
       this.owner.take(hint, taskId, requestId);
     }
+    if (this.busy < this.slots && this.turns.size > 0) this.owner.onBehind();
   }
 }

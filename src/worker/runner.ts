@@ -36,6 +36,8 @@ export class Runner {
   private readonly work = new Set<Promise<void>>();
   /** Each has an activity slot, whether or not it still has its lease. */
   private readonly handlers = new Set<Hold>();
+  /** The tasks whose claim has had no answer, and was not announced. */
+  private readonly unannounced = new Set<string>();
 
   constructor(router: Router, executor: Executor, worker: RunnerOwner) {
     this.router = router;
@@ -47,6 +49,11 @@ export class Runner {
   /** The hint has a slot of its kind, which is freed when its task has run or was refused. */
   take(kind: Kind, hint: Delivery, taskId: string, requestId: string): void {
     this.track(this.claim(kind, hint, taskId, requestId));
+  }
+
+  announceClaims(): void {
+    this.router.cutClaims.announce(this.worker.id, [...this.unannounced]);
+    this.unannounced.clear();
   }
 
   /** How many handlers run on after their abort. */
@@ -76,6 +83,7 @@ export class Runner {
     const shortcut = kind === "workflow" && !hint.redelivered;
     const take = (local?: LocalWorker): Promise<Grant[] | Refusal> =>
       tasks.take(taskId, id, requestId, local, intakes[kind].isRecovered(hint)).catch(handBack);
+    this.unannounced.add(taskId);
     const answer = await intakes[kind]
       .awaitCommit(() => this.call(shortcut, running, take))
       .catch((error) => {
@@ -83,6 +91,7 @@ export class Runner {
         context.host.log.error({ taskId, error: toFailure(error).message }, "A claim failed");
         return [];
       });
+    this.unannounced.delete(taskId);
     const aboutUs = isRefusal(answer) && ["worker_draining", "worker_not_registered"].includes(answer.refused);
     if (aboutUs) await checkIn();
     if (aboutUs || answer === "stopping") held?.giveBack();

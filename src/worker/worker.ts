@@ -97,6 +97,7 @@ export class Worker {
     const intake = (kind: Kind): Intake =>
       new Intake(context, kind, concurrency, {
         take: (hint, taskId, requestId) => this.runner.take(kind, hint, taskId, requestId),
+        onBehind: () => this.runner.announceClaims(),
         onLost: () => void this.heartbeat.now(),
         restore: (lane) => router.dispatcher.restore(lane),
       });

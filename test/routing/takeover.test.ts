@@ -1,5 +1,5 @@
 // What keeps a killed worker's task from waiting behind a backlog, when something else goes wrong too.
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { defineActivity } from "../../src/index.js";
 import { readOutline } from "../../src/router/pieces.js";
 import { sleep } from "../../src/runtime/host.js";
@@ -131,4 +131,33 @@ test("hints that busy workers hold for long are not sent again while the head of
     await sleep(context.host, 200);
   }
   expect((await waiting()).filter(({ resends }) => resends > 0)).toEqual([]);
+});
+
+test.for(["goes stale", "is started again"])("the claims of a slow worker that %s pass the backlog", async (end) => {
+  const { app, host, fill, serve } = await stage();
+  const { cutClaims, registry, context } = app.router;
+  await fill();
+  await cutClaims.listen();
+  const heard = new Set<string>();
+  await context.broker.listen("claiming", ([, ...taskIds]) => taskIds.map((taskId) => heard.add(taskId)));
+  const { opened, open } = gate();
+  onTestFinished(open);
+  const claims = vi.spyOn(host.router.tasks, "take").mockImplementation(() => opened.then(() => []));
+  const { id } = await serve(100);
+  await until(() => expect(heard.size).toBeGreaterThanOrEqual(32));
+  const [done, ...cut] = claims.mock.calls.slice(0, 32).map(([taskId]) => taskId);
+  const sent = vi.spyOn(context.broker, "publish");
+  await cutClaims.hurry();
+  expect(sent).not.toHaveBeenCalled();
+
+  await app.ops.terminate((await context.store.tasks([done]))[0].workflowId);
+  const fleet = await registry.fleet();
+  const change = end === "goes stale" ? { heartbeatAt: 0 } : { registeredAt: fleet.now + 60_000 };
+  const workers = fleet.workers.map((worker) => (worker.id === id ? { ...worker, ...change } : worker));
+  vi.spyOn(registry, "fleet").mockResolvedValue({ ...fleet, workers });
+  await cutClaims.hurry();
+  const hinted = sent.mock.calls[0][0].map(({ taskId, ahead }) => `${taskId} ${ahead}`);
+  expect(hinted).toEqual(expect.arrayContaining(cut.map((taskId) => `${taskId} lost`)));
+  expect(hinted).not.toContain(`${done} lost`);
+  expect(hinted.length).toBeLessThan(claims.mock.calls.length);
 });
