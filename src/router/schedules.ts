@@ -16,6 +16,8 @@ import type { RunCalls } from "./runs.js";
 type Schedule = rules.Schedule;
 
 const SCHEDULES_PER_PASS = 100;
+/** A round that takes longer has met an outage, after which `catchUp` applies. */
+const LONGEST_ROUND_MS = 60_000;
 /** Each may have the largest input, which its writes copy several times. */
 const INPUTS_AT_ONCE = 16;
 
@@ -27,9 +29,9 @@ export class Schedules {
   private readonly inputs = new Turnstile(INPUTS_AT_ONCE);
   /**
    * Where the last full page ended, since schedules that wait for a run must not hide those behind them. All pages of a
-   * round are judged at its first instant, so that no time is missed for its place in the line.
+   * round are judged at its first instant, so that a time that was due then is not missed for its place in the line.
    */
-  private round: { now: number; after: string } | undefined;
+  private round: { began: number; after: string } | undefined;
 
   constructor(context: Context, committer: Committer, runs: RunCalls) {
     this.context = context;
@@ -73,10 +75,11 @@ export class Schedules {
   /** One page of those that are due. Gives true when there is more to do at once. */
   async fireDue(): Promise<boolean> {
     const { store } = this.context;
-    const { now = store.now(), after } = this.round ?? {};
+    const { began = store.now(), after } = this.round ?? {};
+    const now = Math.max(began, store.now() - LONGEST_ROUND_MS);
     const due = await store.schedules({ dueBy: now, brief: true }, { after, limit: SCHEDULES_PER_PASS });
     const last = due[SCHEDULES_PER_PASS - 1];
-    this.round = last && { now, after: last.id };
+    this.round = last && { began, after: last.id };
     const own = due.filter((schedule) => canRead(this.context, schedule));
     const looks = await Promise.allSettled(own.map((schedule) => detached(() => this.fire(schedule, now))));
     const failed = looks.find((look) => look.status === "rejected");

@@ -114,6 +114,16 @@ test("a time is not missed for the wait behind other schedules that are due with
   expect((await app.ops.runs({ limit: 1000 })).runs).toHaveLength(150);
 });
 
+test("an outage in the middle of a round starts no time that is older than catchUp", async () => {
+  const { app, outage } = await appAt(NOON);
+  for (let n = 100; n < 250; n++) await app.schedule(`s${n}`, slow, "1s", hourly);
+  outage(HOUR);
+  expect(await app.router.schedules.fireDue()).toBe(true);
+  outage(10.5 * HOUR);
+  await app.advance("10s");
+  expect(await timesOf(app, "s249")).toEqual(["2031-01-01T23:00:00Z"]);
+});
+
 test("a year's outage does not wedge a schedule of every second", async () => {
   const { app, outage } = await appAt(NOON);
   await app.schedule("s", report, undefined, { queue, cron: "* * * * * *", catchUp: "10s" });
