@@ -62,7 +62,7 @@ export class Dispatcher {
     if (!(await isListed())) await broker.remove(lane);
   }
 
-  /** Only a task that was never written again is sure to have had one hint, sent at its `at`. */
+  /** Only of a task that was never written again is it known when its first hint was sent: at its `at`. */
   noteClaim(task: Task): void {
     const { version, at, underWay = false } = task;
     if (version === 1 && at > this.lastClaimedHint(task, underWay))

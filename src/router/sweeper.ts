@@ -68,7 +68,7 @@ export class Sweeper {
     const retention = loop("Applying retention", 10_000, () => this.applyRetention());
     // At once, so that the namespace has this process's setting before any other acts without it.
     void retention.now();
-    void cutClaims.listen();
+    cutClaims.listen();
     this.loops = [
       loop("Firing timers", 1000, () => this.wakeDue("delayed")),
       loop("Starting scheduled runs", 1000, () => schedules.fireDue()),

@@ -80,9 +80,10 @@ export class Runner {
       throw error;
     };
     // A hint that comes again may have crashed its last worker. Under a real lease, that is counted.
-    const shortcut = kind === "workflow" && !hint.redelivered;
+    const recovered = intakes[kind].isRecovered(hint);
+    const shortcut = kind === "workflow" && !hint.redelivered && !recovered;
     const take = (local?: LocalWorker): Promise<Grant[] | Refusal> =>
-      tasks.take(taskId, id, requestId, local, intakes[kind].isRecovered(hint)).catch(handBack);
+      tasks.take(taskId, id, requestId, local, recovered).catch(handBack);
     this.unannounced.add(taskId);
     const answer = await intakes[kind]
       .awaitCommit(() => this.call(shortcut, running, take))

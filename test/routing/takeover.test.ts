@@ -1,6 +1,6 @@
 // What keeps a killed worker's task from waiting behind a backlog, when something else goes wrong too.
 import { expect, onTestFinished, test, vi } from "vitest";
-import { defineActivity } from "../../src/index.js";
+import { defineActivity, defineWorkflow } from "../../src/index.js";
 import { readOutline } from "../../src/router/pieces.js";
 import { sleep } from "../../src/runtime/host.js";
 import { testBed } from "../support/app.js";
@@ -133,31 +133,50 @@ test("hints that busy workers hold for long are not sent again while the head of
   expect((await waiting()).filter(({ resends }) => resends > 0)).toEqual([]);
 });
 
-test.for(["goes stale", "is started again"])("the claims of a slow worker that %s pass the backlog", async (end) => {
+test.for(["goes stale", "is started again"])("the claims of a slow worker that %s get second hints", async (end) => {
   const { app, host, fill, serve } = await stage();
-  const { cutClaims, registry, context } = app.router;
+  const { sweeper, cutClaims, registry, context } = app.router;
   await fill();
-  await cutClaims.listen();
+  sweeper.start();
   const heard = new Set<string>();
   await context.broker.listen("claiming", ([, ...taskIds]) => taskIds.map((taskId) => heard.add(taskId)));
+  const sent = vi.spyOn(context.broker, "publish");
+  const hinted = () => sent.mock.calls.flat(2).flatMap(({ taskId, ahead }) => (ahead === "lost" ? taskId : []));
   const { opened, open } = gate();
   onTestFinished(open);
   const claims = vi.spyOn(host.router.tasks, "take").mockImplementation(() => opened.then(() => []));
   const { id } = await serve(100);
   await until(() => expect(heard.size).toBeGreaterThanOrEqual(32));
   const [done, ...cut] = claims.mock.calls.slice(0, 32).map(([taskId]) => taskId);
-  const sent = vi.spyOn(context.broker, "publish");
-  await cutClaims.hurry();
-  expect(sent).not.toHaveBeenCalled();
+  for (let pass = 0; pass < 5; pass++) await cutClaims.hurry();
+  expect(hinted()).toEqual([]);
 
   await app.ops.terminate((await context.store.tasks([done]))[0].workflowId);
   const fleet = await registry.fleet();
-  const change = end === "goes stale" ? { heartbeatAt: 0 } : { registeredAt: fleet.now + 60_000 };
+  const change = end === "goes stale" ? { heartbeatAt: 0 } : { registeredAt: fleet.now + 100 };
+  await until(() => expect(context.store.now()).toBeGreaterThan(fleet.now + 100));
+  host.router.cutClaims.announce(id, ["later.1"]);
+  await until(() => expect(heard).toContain("later.1"));
   const workers = fleet.workers.map((worker) => (worker.id === id ? { ...worker, ...change } : worker));
   vi.spyOn(registry, "fleet").mockResolvedValue({ ...fleet, workers });
-  await cutClaims.hurry();
-  const hinted = sent.mock.calls[0][0].map(({ taskId, ahead }) => `${taskId} ${ahead}`);
-  expect(hinted).toEqual(expect.arrayContaining(cut.map((taskId) => `${taskId} lost`)));
-  expect(hinted).not.toContain(`${done} lost`);
-  expect(hinted.length).toBeLessThan(claims.mock.calls.length);
+  await until(() => expect(hinted()).toEqual(expect.arrayContaining(cut)));
+  expect(hinted()).not.toContain(done);
+  expect(hinted().filter((taskId) => !heard.has(taskId))).toEqual([]);
+});
+
+test("a workflow task whose hint comes as recovered is decided under a lease", async () => {
+  const bed = testBed();
+  const app = await bed.connect();
+  const { tasks, dispatcher, context } = app.router;
+  const on = onQueue(bed, app, app, lane.queue);
+  const plain = defineWorkflow({ name: "plain", run: async () => "done" });
+  await on.serve("v1", [plain]);
+  await dispatcher.open({ ...lane, ahead: "lost" });
+  const { publish } = context.broker;
+  vi.spyOn(context.broker, "publish").mockImplementation((hints) =>
+    publish(hints.map((hint) => ({ ...hint, ahead: "lost" }))),
+  );
+  const reports = vi.spyOn(tasks, "report");
+  expect(await (await on.start(plain)).result()).toBe("done");
+  expect(reports).toHaveBeenCalledTimes(1);
 });
