@@ -48,6 +48,8 @@ test("failures are found and mended, a task requeued and a build drained, by key
   await use(page.getByText("Stack and examples"));
   await text(page.locator(".sample")).toBe("");
   await use(link("2 runs"));
+  // The page that it leaves has the same filters.
+  await text(page.locator("h1")).toBe("Runs");
 
   await use(page.getByLabel("Task queue"), "o");
   await keyboard.type("rders\n");
