@@ -31,7 +31,12 @@ test("failures are found and mended, a task requeued and a build drained, by key
     expect(await target.evaluate((element) => getComputedStyle(element).outlineStyle)).toBe("solid");
     await keyboard.press(key);
   }
-  const link = (name: string) => page.getByRole("link", { name, exact: true }).first();
+  /** Waits for the old page to go, since it may have a control of the name that is used next. */
+  async function visit(name: string) {
+    const before = await page.locator("h1").innerText();
+    await use(page.getByRole("link", { name, exact: true }).first());
+    await text(page.locator("h1")).not.toBe(before);
+  }
   const button = (name: string, within = page.locator("main")) =>
     within.getByRole("button", { name, exact: true }).first();
   async function act(verb: string, report: string) {
@@ -42,14 +47,12 @@ test("failures are found and mended, a task requeued and a build drained, by key
     await keyboard.press("Enter");
   }
 
-  await use(link("2 runs failed in the last hour"));
+  await visit("2 runs failed in the last hour");
   await text(page.locator(".sample")).toContain("chargeCard");
   expect(await hasFocus(page.locator("main"))).toBe(true);
   await use(page.getByText("Stack and examples"));
   await text(page.locator(".sample")).toBe("");
-  await use(link("2 runs"));
-  // The page that it leaves has the same filters.
-  await text(page.locator("h1")).toBe("Runs");
+  await visit("2 runs");
 
   await use(page.getByLabel("Task queue"), "o");
   await keyboard.type("rders\n");
@@ -60,15 +63,15 @@ test("failures are found and mended, a task requeued and a build drained, by key
   await reach(["orders-run-1"], "completed");
   await reach(["orders-run-2"], "failed");
 
-  await use(link("Tasks"));
+  await visit("Tasks");
   await act("Requeue", "1 task was requeued");
   await reach(["late"], "completed");
 
-  await use(link("Overview"));
-  await use(link("v1"));
-  await use(link("Workers"));
+  await visit("Overview");
+  await visit("v1");
+  await visit("Workers");
   await text(page.locator("h1")).toBe("Workers");
-  await use(link("orders"));
+  await visit("orders");
   await act("Drain", "Drained v1");
   await expect.poll(() => hasFocus(button("Resume"))).toBe(true);
 });
